@@ -11,8 +11,9 @@ from nmc.report.mesh_charts import mesh_charts
 from nmc.report.plots import Plots, Spec
 from nmc.report.scene import Scene, shorten
 from nmc.report.schema import Report
-from nmc.report.summary import energy_parts, quantity
+from nmc.report.summary import energy_parts
 from nmc.report.timeline_chart import timeline_chart
+from nmc.report.wording import quantity
 
 Rows = list[dict[str, Any]]
 Chart = tuple[Spec, Rows]

@@ -6,7 +6,7 @@ import re
 from xml.etree import ElementTree
 
 from nmc.report.gate import Verdict
-from nmc.report.summary import printable
+from nmc.report.wording import printable
 
 TITLE = "nmc check"
 

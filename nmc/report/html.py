@@ -1,4 +1,4 @@
-"""`report.html`: one file that works offline."""
+"""HTML pages: each is one file that works offline."""
 
 from __future__ import annotations
 
@@ -8,25 +8,31 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from nmc.report import summary
+from nmc.report import summary, wording
 from nmc.report.plots import STYLE, Plots
 from nmc.report.schema import Report
+from nmc.version import __version__
+
+_TEMPLATES = Path(__file__).parent / "templates"
+_FILTERS = (wording.quantity, wording.percent, wording.counted, wording.plain)
+
+
+def render(template: str, plots: Plots, **values: Any) -> str:
+    """Fill a file of `templates/` that extends `base.html.jinja`. Every value is escaped."""
+    import jinja2
+
+    pages = jinja2.Environment(loader=jinja2.FileSystemLoader(_TEMPLATES), autoescape=True, trim_blocks=True)
+    pages.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    pages.filters |= {each.__name__: each for each in _FILTERS}
+    plot_data = {"specs": plots.specs, "datasets": plots.datasets, "config": STYLE}
+    return pages.get_template(template).render(
+        **values, plots=plots, plot_data=plot_data, library=_plotting_library(), version=__version__
+    )
 
 
 def page(report: Report, plots: Plots) -> str:
-    import jinja2
-
-    pages = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
-    pages.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    return pages.get_template("report.html.jinja").render(
-        report=report,
-        words=summary,
-        assumptions=summary.assumptions(report),
-        settings=_flat(report.target),
-        plots=plots,
-        style=STYLE,
-        library=_plotting_library(),
-    )
+    assumptions, settings = summary.assumptions(report), flat(report.target)
+    return render("report.html.jinja", plots, report=report, words=summary, assumptions=assumptions, settings=settings)
 
 
 def frame(document: str) -> str:
@@ -37,11 +43,12 @@ def frame(document: str) -> str:
     return f'<iframe sandbox="allow-scripts" style="{style}" srcdoc="{escape(document)}"></iframe>'
 
 
-def _flat(table: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
+def flat(table: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested settings under dotted names, as `--set` takes them."""
+    settings: dict[str, Any] = {}
     for key, value in table.items():
-        flat |= _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
-    return flat
+        settings |= flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+    return settings
 
 
 def _plotting_library() -> str:

@@ -12,7 +12,7 @@ from nmc.ir.arrays import Array
 from nmc.ir.mapping import Mapping
 from nmc.ir.network import Network
 from nmc.ir.schedule import Timeline
-from nmc.report.summary import printable
+from nmc.report.wording import printable
 from nmc.sim.network import Run, observed
 
 MOST_POPULATIONS, MOST_NEURONS, MOST_STEPS, MOST_SPIKES = 4, 16, 1000, 1500

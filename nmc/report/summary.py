@@ -7,8 +7,8 @@ from pathlib import Path
 from statistics import fmean
 
 from nmc.report.schema import ENERGY, NetworkInfo, Report, Verification
+from nmc.report.wording import printable, quantity
 
-_UNITS = {"pJ": ("pJ", "nJ", "µJ", "mJ", "J"), "ns": ("ns", "µs", "ms", "s")}
 _TERMS = {
     "noc_energy_pj": "NoC",
     "synapse_energy_pj": "synapses",
@@ -23,14 +23,6 @@ NOTABLY_LOWER = 0.005
 NOTABLE_SHARE = 0.01
 COARSE = 0.1
 """The relative error from which a rounding is named in words."""
-
-
-def quantity(value: float, unit: str) -> str:
-    """Three digits, in the multiple of `unit` that suits them."""
-    units = _UNITS[unit]
-    rounded = float(f"{value:.3g}")
-    power = min(int(math.log10(rounded)) // 3, len(units) - 1) if 1 <= rounded < math.inf else 0
-    return f"{rounded / 1000**power:,g} {units[power]}"
 
 
 def term(metric: str) -> str:
@@ -236,8 +228,3 @@ def outline(network: NetworkInfo) -> str:
 
 def _span(low: int, high: int) -> str:
     return f"{low}..{high}" if low < high else str(low)
-
-
-def printable(text: str) -> str:
-    """Names from a file must not steer a terminal or break a line."""
-    return "".join(character if character.isprintable() else " " for character in text)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import nmc
-from nmc.report.summary import quantity
+from nmc.report.wording import quantity
 from tests.core.networks import layered, spikes
 from tests.public import EXAMPLE_TARGETS
 
