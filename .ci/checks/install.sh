@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Install outside the checkout, from a wheel on Python 3.11 and from a git URL on 3.13, and compile for every target.
+# Install outside the checkout, from a wheel on Python 3.11 and from a git URL on 3.13, and compile both examples.
 set -euo pipefail
 repository=$PWD
 cd "$CI_SCRATCH"
@@ -24,11 +24,17 @@ try() {
     "$python" -m venv venv
     venv/bin/pip install -q "$2"
     chmod -R a-w venv
-    venv/bin/nmc example .
+    installed() { XDG_CACHE_HOME=$PWD/cache obeying_modes venv/bin/nmc "$@"; }
+
+    installed example . --name digits_cnn
+    installed compile digits_cnn.nir --inputs digits_cnn_inputs.npz --labels digits_cnn_labels.npy \
+        --target loihi -o build | grep "^verified exact"
+    installed check build --min cores=24 --min accuracy=0.95
+
+    installed example .
     for target in mesh loihi spinnaker "truenorth --approximate" crossbar; do
         # shellcheck disable=SC2086
-        XDG_CACHE_HOME=$PWD/cache obeying_modes venv/bin/nmc compile digits.nir --inputs digits_inputs.npy \
-            --target $target -o build | grep "^verified exact"
+        installed compile digits.nir --inputs digits_inputs.npy --target $target -o build | grep "^verified exact"
     done
     test -z "$(find venv -path '*/nmc/*' -name '*.nbc')"
 }

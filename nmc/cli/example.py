@@ -8,12 +8,19 @@ from pathlib import Path
 import click
 
 from nmc.cli.options import PATH
-from nmc.examples import example
+from nmc.examples import EXAMPLES, example
 
 
 @click.command()
 @click.argument("folder", type=PATH, default=".")
-def command(folder: Path) -> None:
-    copy = example().copy_to(folder)
-    words = ["nmc", "compile", str(copy.network), "--inputs", str(copy.inputs), "--target", "loihi", "-o", "build"]
+@click.option(
+    "--name",
+    type=click.Choice(list(EXAMPLES)),
+    default="digits",
+    show_default=True,
+    help="digits fits one core; digits_cnn is convolutional, and spreads over dozens.",
+)
+def command(folder: Path, name: str) -> None:
+    network, inputs, labels = (str(path) for path in example(name).copy_to(folder))
+    words = ["nmc", "compile", network, "--inputs", inputs, "--labels", labels, "--target", "loihi", "-o", "build"]
     click.echo(f"Copied a trained digit classifier, its test inputs and their labels. Next:\n  {shlex.join(words)}")

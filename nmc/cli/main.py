@@ -32,7 +32,7 @@ COMMANDS = {
     "plot": "Save the plots of a build's report as PNG and SVG.",
     "targets": "List the targets and their settings.",
     "passes": "List the passes, or show a target's pipeline.",
-    "example": "Copy the shipped example into a folder.",
+    "example": "Copy a shipped example into a folder.",
 }
 
 

@@ -1,4 +1,4 @@
-"""The shipped example: a spiking classifier of handwritten digits, with held-out inputs and their labels.
+"""The shipped examples: spiking classifiers of handwritten digits, with held-out inputs and their labels.
 
 The images are from the UCI Optical Recognition of Handwritten Digits data (Alpaydin and Kaynak, 1998, CC BY 4.0).
 """
@@ -14,11 +14,15 @@ from nmc.errors import InputError
 
 
 class Example(NamedTuple):
+    """The paths of a trained network, its test inputs and their labels."""
+
     network: Path
     inputs: Path
     labels: Path
 
-    def copy_to(self, folder: Path) -> Example:
+    def copy_to(self, folder: str | Path) -> Example:
+        """Copy the three files, and give their new paths. No other file of the same name is replaced."""
+        folder = Path(folder)
         copy = Example(*(folder / path.name for path in self))
         for source, destination in zip(self, copy, strict=True):
             if destination.exists() and not filecmp.cmp(source, destination, shallow=False):
@@ -30,7 +34,17 @@ class Example(NamedTuple):
         return copy
 
 
-def example() -> Example:
-    """The paths of the example's files in this installation."""
-    here = Path(__file__).parent
-    return Example(here / "digits.nir", here / "digits_inputs.npy", here / "digits_labels.npy")
+EXAMPLES = {
+    "digits": ("digits.nir", "digits_inputs.npy", "digits_labels.npy"),
+    "digits_cnn": ("digits_cnn.nir", "digits_cnn_inputs.npz", "digits_cnn_labels.npy"),
+}
+
+
+def example(name: str = "digits") -> Example:
+    """The paths of an example's files in this installation.
+
+    `digits` has two dense layers and fits one core. `digits_cnn` is convolutional, and spreads over dozens of cores.
+    """
+    if name not in EXAMPLES:
+        raise InputError(f"there is no example {name!r}; choose from {', '.join(EXAMPLES)}")
+    return Example(*(Path(__file__).parent / file for file in EXAMPLES[name]))

@@ -12,6 +12,8 @@ ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 PYTORCH_PAGE = ROOT / "docs/pytorch.md"
 """It needs the frameworks, so tests/pytorch runs it."""
+EXAMPLES = [path for path in sorted(ROOT.glob("examples/*.py")) if path.name != "train_digits_cnn.py"]
+"""That one needs PyTorch, so tests/pytorch runs it."""
 
 
 def run_python(arguments, folder):
@@ -39,7 +41,7 @@ def test_the_page_runs(page, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda example: example.name)
+@pytest.mark.parametrize("example", EXAMPLES, ids=lambda example: example.name)
 def test_the_example_runs(example, tmp_path):
     run_python([example], tmp_path)
     assert {path.name for path in tmp_path.iterdir()} <= {"out"}
