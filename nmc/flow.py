@@ -89,7 +89,8 @@ def _compile(job: Job, parts: Shared, out: Path | None, with_zero_reset: Callabl
         given = parts.whole.profile.stimulus if parts.host else None
         reference = Reference(lowered.network, program.network, stimulus, parts.host, given)
         with job.stage("emit"):
-            program = program.with_findings(configuration.write(folder, chip, program, parts.host))
+            findings = configuration.write(folder, chip, program, parts.host, parts.whole.network.decode)
+            program = program.with_findings(findings)
             if out is not None:
                 reference.save(folder)
                 keep_original(folder, parts.whole.network)

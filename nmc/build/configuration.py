@@ -36,11 +36,12 @@ class Configuration:
         return self.chip.physical(self.folder, self.machine, draw)
 
 
-def write(build: Path, chip: Target, program: Program, host: Host | None = None) -> Findings:
+def write(build: Path, chip: Target, program: Program, host: Host | None = None, decode: str = "sum") -> Findings:
     folder = build / CONFIG
     folder.mkdir()
     emitted = chip.emit(program, folder)
-    layout = Layout(store.skeleton(program.network), replace(program.placement, trees=None), emitted.slot)
+    skeleton = replace(store.skeleton(program.network), decode=decode)
+    layout = Layout(skeleton, replace(program.placement, trees=None), emitted.slot)
     store.save(folder / "layout.npz", layout)
     save_host(folder, host)
     description = {"version": VERSION, "target": registry.describe_for_loading(chip)}

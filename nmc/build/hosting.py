@@ -67,7 +67,8 @@ class Shared:
 
     def completed(self, chip: Run) -> Run:
         """The run of the whole network, from that of the chip on the calibration inputs."""
-        return self.host.completed(self._first, chip) if self.host else chip
+        run = self.host.completed(self._first, chip) if self.host else chip
+        return run.decoded(self.whole.network.decode)
 
     def accuracy(self, chip: Run) -> list[float]:
         """Empty without labels."""

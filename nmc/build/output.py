@@ -24,6 +24,8 @@ def claim(path: Path) -> None:
 
 def save(path: Path, run: Run, record: Sequence[str]) -> None:
     arrays: dict[str, Any] = {f"spikes/{name}": _compact(run[name]) for name in record}
+    if sum(run.network[name].size for name in run.network.outputs) > 1:
+        arrays["classes"] = run.classes
     with replacing(path) as file:
         np.savez_compressed(file, output=_compact(run.output), nmc_run_version=VERSION, **arrays, **_weights(run))
 

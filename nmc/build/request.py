@@ -56,6 +56,7 @@ class Choices(TypedDict, total=False):
     reset: str
     steps: int
     encode: str
+    decode: str
 
 
 def split_choices(choices: Mapping[str, Any]) -> tuple[Options, dict[str, Any]]:

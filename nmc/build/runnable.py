@@ -14,6 +14,7 @@ from nmc.build.proof import REFERENCE
 from nmc.build.result import folder_of
 from nmc.errors import InputError
 from nmc.frontends.load import load
+from nmc.frontends.options import ReadOptions
 from nmc.frontends.stimuli import load_inputs
 from nmc.ir import store
 from nmc.ir.arrays import Array
@@ -71,7 +72,9 @@ def runnable(source: Any, draw: int, reading: dict[str, Any]) -> Runnable:
     if loaded:
         network = loaded.physical(draw) if loaded.chip.draws else loaded.machine.network
         broken = (f"the chip would not take these files: {fault}" for fault in loaded.machine.faults)
-        return Runnable(replace(network, notes=(*network.notes, *broken)), loaded.host)
+        decode = ReadOptions.of(reading).decode or loaded.layout.skeleton.decode
+        host = loaded.host and replace(loaded.host, network=replace(loaded.host.network, decode=decode))
+        return Runnable(replace(network, notes=(*network.notes, *broken), decode=decode), host)
     if isinstance(source, str | os.PathLike) and (Path(source) / "input.json").is_file():
         from nmc.targets.truenorth.emulate import ranc_network
 
@@ -132,7 +135,7 @@ def checked(
     if not minimum:
         return run, overflowed
     network = reseeded(store.load(build / ORIGINAL, Network), seed)
-    original = simulate(network, stimulus)
+    original = simulate(network, stimulus).decoded(run.network.decode)
     own = {population.name for population in network.populations}
     score = fidelity(original, run, [name for name in record if name in own])
     run = replace(run, fidelity=score, reference_accuracy=None if labels is None else accuracy(original, labels))

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from nmc.frontends.options import CONVENTIONS, DECIMALS, ENCODERS, RESETS, TIME_UNITS, flag
+from nmc.frontends.options import CONVENTIONS, DECIMALS, DECODERS, ENCODERS, RESETS, TIME_UNITS, flag
 
 _OPTIONS: dict[str, dict[str, Any]] = {
     "convention": {"type": click.Choice(CONVENTIONS, False), "help": "NIR: the exporter, with its whole behaviour."},
@@ -28,6 +28,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "spike_columns": {"metavar": "ROLES", "help": "Spike tables: time,neuron in file order, or time=NAME,neuron=NAME."},
     "axes": {"metavar": "NAMES", "help": "Input arrays: their leading axes, as samples,steps or steps,samples."},
     "encode": {"type": click.Choice(ENCODERS), "help": "Input arrays: they hold values, to be sent in this code."},
+    "decode": {"type": click.Choice(DECODERS), "help": "Outputs: how their steps give a class, if not by their sum."},
     "time_unit": {"type": click.Choice(TIME_UNITS), "help": "Spikes: the unit of their times."},
     "frame": {"type": float, "metavar": "SECONDS", "help": "Spikes: the time that goes into one step."},
     "steps": {"type": int, "help": "Spikes: cut or pad them to this many steps."},

@@ -16,6 +16,7 @@ from nmc.frontends import files
 from nmc.frontends.labels import load_labels
 from nmc.frontends.load import is_module, load
 from nmc.ir.arrays import Array, scattered
+from nmc.ir.decoding import DECODERS
 from nmc.ir.network import Network
 from nmc.sim.network import simulate
 
@@ -53,10 +54,10 @@ def accuracy_curve(network: Any, inputs: Any, labels: Any, *, steps: int = 32) -
 
 
 def classes(network: Network, values: Array, steps: int) -> Array:
-    """(samples, steps): the output with the largest sum so far."""
+    """(samples, steps): the class of a run that ends after each step."""
     batch = max(_CELLS // (network.neurons * steps), 1)
     runs = (simulate(network, held(values[first : first + batch], steps)) for first in range(0, len(values), batch))
-    return np.concatenate([run.output.cumsum(axis=1).argmax(axis=2) for run in runs])
+    return np.concatenate([DECODERS[network.decode](run.output).argmax(axis=2) for run in runs])
 
 
 def relu_network(model: Any, values: Array) -> Network:

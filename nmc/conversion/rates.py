@@ -108,4 +108,4 @@ def spiking(original: Network, values: Array, steps: int) -> Network:
     """The mean of its output over `steps` steps approaches the original's. `values` are (samples, ...)."""
     check_stateless(original)
     conversion = _Conversion(original, values, steps)
-    return replace(conversion.network, outputs=(conversion.output,))
+    return replace(conversion.network, outputs=(conversion.output,), decode="mean")

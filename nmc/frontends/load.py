@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -76,7 +77,8 @@ def nir_tree(source: Any) -> files.Tree | None:
 
 
 def _network(found: Network | Edges, options: ReadOptions) -> Network:
-    return graph_network(found, options) if isinstance(found, Edges) else found
+    network = graph_network(found, options) if isinstance(found, Edges) else found
+    return replace(network, decode=options.decode) if options.decode else network
 
 
 def _from_object(source: Any, options: ReadOptions, need_models: bool) -> Network | Edges:

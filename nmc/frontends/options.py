@@ -16,6 +16,7 @@ SECONDS_IN = {"s": 1.0, "ms": 1e-3, "us": 1e-6}
 TIME_UNITS = (*SECONDS_IN, "steps")
 DECIMALS = (".", ",")
 ENCODERS = ("direct", "rate", "latency", "delta")
+DECODERS = ("sum", "mean", "max", "last", "first-spike")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +41,7 @@ class ReadOptions:
     spike_columns: str | None = None
     axes: str | None = None
     encode: str | None = None
+    decode: str | None = None
     time_unit: str | None = None
     frame: float | None = None
     steps: int | None = None
@@ -49,7 +51,7 @@ class ReadOptions:
     def __post_init__(self) -> None:
         allowed: dict[str, tuple[str, ...]]
         allowed = {"convention": CONVENTIONS, "reset": RESETS, "time_unit": TIME_UNITS, "decimal": DECIMALS}
-        allowed["encode"] = ENCODERS
+        allowed |= {"encode": ENCODERS, "decode": DECODERS}
         for name, choices in allowed.items():
             if getattr(self, name) not in (None, *choices):
                 raise InputError(f"{flag(name)} is {getattr(self, name)!r}; choose from {' '.join(choices)}")

@@ -74,9 +74,10 @@ class NetworkBuilder:
         sizes, ends = (source.size, target.size), {"source": source.name, "target": target.name}
         self._projections.append(Sparse.from_edges(sizes, pre, post, weight=weight, **ends, **more))
 
-    def build(self, *outputs: Population) -> Network:
+    def build(self, *outputs: Population, decode: str = "sum") -> Network:
+        """`decode` says how a class is read from the steps of the outputs."""
         names = tuple(population.name for population in outputs)
-        return Network(_seeded(self._populations), tuple(self._projections), names, self._dt)
+        return Network(_seeded(self._populations), tuple(self._projections), names, self._dt, decode=decode)
 
 
 def _seeded(populations: list[Population]) -> tuple[Population, ...]:

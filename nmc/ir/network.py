@@ -13,6 +13,7 @@ import numpy as np
 
 from nmc.errors import InputError
 from nmc.ir.arrays import Array, Parameter, offsets
+from nmc.ir.decoding import DECODERS
 from nmc.ir.limits import MAX_NEURONS, check_size
 from nmc.ir.neurons import Input, Model, Unmodelled
 from nmc.ir.projections import Projection
@@ -79,8 +80,12 @@ class Network:
     """What was assumed in reading it."""
     rounding: tuple[Rounding, ...] = ()
     """The times that were rounded to whole steps in reading it."""
+    decode: str = "sum"
+    """How a class is read from the steps of the outputs: one of `nmc.ir.decoding.DECODERS`."""
 
     def __post_init__(self) -> None:
+        if self.decode not in DECODERS:
+            raise InputError(f"decode is {self.decode!r}; choose from {' '.join(DECODERS)}")
         if not self.populations:
             raise InputError("the network has no neurons")
         if len(self._position) < len(self.populations):

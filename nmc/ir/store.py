@@ -95,7 +95,7 @@ def digest(value: Any) -> str:
 
 def bare(network: Network) -> Network:
     """The network without the data that came with it, or that a target's subclass carries."""
-    return Network(network.populations, network.projections, network.outputs, network.dt)
+    return Network(network.populations, network.projections, network.outputs, network.dt, decode=network.decode)
 
 
 def skeleton(network: Network) -> Network:

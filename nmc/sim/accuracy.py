@@ -19,6 +19,4 @@ def check_labels(labels: Array, network: Network) -> None:
 
 
 def accuracy(run: Run, labels: Array) -> float:
-    """A sample's class is the output with the largest sum over the steps, or the first of equals, as in PyTorch."""
-    totals = np.hstack([run.in_users_terms(name).totals() for name in run.network.outputs])
-    return float(np.mean(totals.argmax(axis=1) == labels))
+    return float(np.mean(run.classes == labels))

@@ -10,6 +10,7 @@ from typing import Self
 import numpy as np
 
 from nmc.ir.arrays import Array
+from nmc.ir.decoding import BY_TOTALS, scores
 from nmc.ir.network import Network, Population
 from nmc.ir.neurons import Input
 from nmc.ir.spikes import Raster
@@ -129,17 +130,19 @@ def fidelity(original: Run, lowered: Run, recorded: Collection[str] = ()) -> Fid
     held = {name: by_layer[name] for name in outputs or names}
     pooled = _side_by_side(held.values())
     held |= {name: (sums if network.recurrent else totals)[name] for name in recorded if name not in outputs}
+    decoded = {name: _scores(original, lowered, name, totals[name]) for name in outputs}
+    has_classes = sum(network[name].size for name in outputs) > 1
 
     def difference(name: str, pair: tuple[Array, Array]) -> Difference:
         return Difference.between(*pair, network[name].model.spiking)
 
     return Fidelity(
         overall=Difference.between(*pooled, all(network[name].model.spiking for name in outputs or names)),
-        class_agreement=_classes(*pooled, spiking=False).agreement if outputs and pooled[0].shape[1] > 1 else None,
+        class_agreement=_classes(*_side_by_side(decoded.values()), counted=False).agreement if has_classes else None,
         layers={name: difference(name, pair).agreement for name, pair in by_layer.items()},
         outputs_silent=silent,
         held={name: difference(name, pair) for name, pair in held.items()},
-        classes=dict(_choices(network, {name: totals[name] for name in outputs})),
+        classes=dict(_choices(network, decoded)),
     )
 
 
@@ -193,28 +196,36 @@ def _totals(run: Run, users: Population) -> Array:
     return np.asarray(totals / (1 if users.model.spiking else run.steps))
 
 
+def _scores(original: Run, lowered: Run, name: str, totals: tuple[Array, Array]) -> tuple[Array, Array]:
+    """Those of both runs, read as the user's network is."""
+    if (decode := original.network.decode) in BY_TOTALS:
+        return totals
+    return scores(original.in_users_terms(name), decode), scores(lowered.in_users_terms(name), decode)
+
+
 def _side_by_side(pairs: Collection[tuple[Array, Array]]) -> tuple[Array, Array]:
     return np.hstack([a for a, _ in pairs]), np.hstack([b for _, b in pairs])
 
 
 def _choices(network: Network, outputs: dict[str, tuple[Array, Array]]) -> Iterator[tuple[str, Classes]]:
     """Each output of several neurons chooses a class. Outputs of one neuron each choose one between them."""
+    counted = {name: network[name].model.spiking and network.decode in BY_TOTALS for name in outputs}
     for name, (a, b) in outputs.items():
         if a.shape[1] > 1:
-            yield name, _classes(a, b, network[name].model.spiking)
+            yield name, _classes(a, b, counted[name])
     if len(outputs) > 1 and all(network[name].size == 1 for name in outputs):
         furthest = max(outputs, key=lambda name: np.abs(np.subtract(*outputs[name])).sum())
-        spiking = all(network[name].model.spiking for name in outputs)
-        yield furthest, _classes(*_side_by_side(outputs.values()), spiking)
+        yield furthest, _classes(*_side_by_side(outputs.values()), all(counted.values()))
 
 
-def _classes(a: Array, b: Array, spiking: bool) -> Classes:
+def _classes(a: Array, b: Array, counted: bool) -> Classes:
+    """Only scores that count spikes have close calls."""
     before, after = _winners(a), _winners(b)
     samples = np.arange(len(a))
     moved = np.pad(b - a, ((0, 0), (0, 1)))  # the last column stands for no class
     swing = moved[samples, after] - moved[samples, before]
     changed = before != after
-    clear = changed & (swing > CLOSE_CALL) if spiking else changed
+    clear = changed & (swing > CLOSE_CALL) if counted else changed
     return Classes(len(a), int(changed.sum()), int(clear.sum()))
 
 

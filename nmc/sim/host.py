@@ -31,7 +31,7 @@ class Host:
         populations = tuple(p if p.name in kept else replace(p, model=_ON_CHIP) for p in network.populations)
         projections = tuple(p for p in network.projections if p.target in hosted)
         first, last = (tuple(p.name for p in populations if p.name in names) for names in (before, after))
-        return cls(Network(populations, projections, network.outputs, network.dt), first, last)
+        return cls(Network(populations, projections, network.outputs, network.dt, decode=network.decode), first, last)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -76,7 +76,8 @@ class Host:
         added = (population for population in chip.populations if population.name not in own)
         first, last = ([p for p in self.network.projections if p.target in part] for part in (self.before, self.after))
         projections = (*first, *chip.projections, *last)
-        return Network((*own.values(), *added), projections, self.network.outputs, chip.dt, notes=chip.notes)
+        populations = (*own.values(), *added)
+        return replace(self.network, populations=populations, projections=projections, dt=chip.dt, notes=chip.notes)
 
 
 def inputs_of(chip: Network, first: Run) -> Raster:

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping
 from copy import copy
 from dataclasses import dataclass, replace
-from typing import NamedTuple, cast
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 
 from nmc.errors import InputError
 from nmc.ir.arrays import Array, Parameter, offsets
+from nmc.ir.decoding import scores
 from nmc.ir.limits import check_memory
 from nmc.ir.network import Network, Population
 from nmc.ir.neurons import Input, Neuron
@@ -75,6 +76,20 @@ class Run:
     def output(self) -> Array:
         """(samples, steps, outputs). Without declared outputs, every neuron but the sources counts as one."""
         return np.concatenate([self[name] for name in observed(self.network)], axis=2)
+
+    @property
+    def scores(self) -> Array:
+        """(samples, outputs): the steps of `output`, reduced as the network's `decode` says."""
+        return np.hstack([scores(self.in_users_terms(name), self.network.decode) for name in observed(self.network)])
+
+    @property
+    def classes(self) -> Array:
+        """For each sample, the output with the largest score, or the first of equals, as in PyTorch."""
+        return np.asarray(self.scores.argmax(axis=1))
+
+    def decoded(self, decode: str) -> Self:
+        """The same run, with its classes read in this way."""
+        return replace(self, network=replace(self.network, decode=decode))
 
     def __repr__(self) -> str:
         counts = ", ".join(f"{name!r} {len(self.rasters[name].neuron):,}" for name in observed(self.network)[:8])

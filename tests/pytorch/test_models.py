@@ -68,8 +68,11 @@ def test_every_output_equals_the_frameworks(name, tmp_path):
     nmc.save(imported(entry, module), tmp_path / "network.npz")
     run = nmc.run(tmp_path / "network.npz", inputs.numpy())
     assert all(len(raster.neuron) for raster in run.rasters.values())
-    found = READINGS[entry.reading](run.output)
-    assert_equal(found, framework_output(entry, module, inputs))
+    expected = framework_output(entry, module, inputs)
+    assert_equal(READINGS[entry.reading](run.output), expected)
+    if entry.reading != "steps":
+        assert run.network.decode == entry.reading
+        assert_equal(run.scores, expected)
 
 
 @pytest.mark.parametrize("name", ["snn_sequential", "JellyDense", "JellyMembraneShortcuts", "sinabs_adaptive"])

@@ -20,6 +20,7 @@ from nmc.frontends.nir.graph import MARK
 from nmc.frontends.nir.readings import RECORDED
 from nmc.frontends.nir.shapes import Shape, Shapes, by_channel, is_1d, nir_padding, pool_kind
 from nmc.ir.arrays import Array, owners
+from nmc.ir.decoding import BY_TOTALS
 from nmc.ir.network import Network, Population
 from nmc.ir.neurons import Input, Neuron, PartialSum, Unmodelled
 from nmc.ir.parts import Firing, Linear, Synapse
@@ -54,6 +55,8 @@ def save_nir(network: Network, path: str | os.PathLike[str]) -> list[str]:
         for population in network.populations
         if isinstance(population.model, Neuron) and (extra := _beyond_nir(population.model))
     ]
+    if network.decode not in BY_TOTALS:
+        notes.append(f"NIR cannot state how a class is read from the output; give --decode {network.decode} with it")
     try:
         nir.NIRGraph(dict(graph.nodes), list(graph.edges), type_check=True)
     except ValueError as error:

@@ -13,7 +13,7 @@ from nmc.frontends.deep.assembly import Assembly
 from nmc.frontends.deep.expressions import Neurons, needed_by
 from nmc.ir.arrays import Array
 from nmc.ir.network import Network
-from nmc.ir.neurons import Input
+from nmc.ir.neurons import Input, Model
 
 try:
     import torch
@@ -31,11 +31,14 @@ CHECKED_STEPS = 12
 """How often a module that takes one step a call is called."""
 
 
-def from_torch(module: Module, example: Any, *, time_axis: int | None = None, output: int | str = 0) -> Network:
+def from_torch(
+    module: Module, example: Any, *, time_axis: int | None = None, output: int | str = 0, decode: str | None = None
+) -> Network:
     """Import a module of snnTorch, SpikingJelly, Norse, Sinabs or plain PyTorch, and check the import on `example`.
 
     `example` is one step's batch. With `time_axis` it is a whole sequence, of which `forward` runs all steps.
     A tuple holds the input and then the states that `forward` takes. `output` picks from a tuple or dict of results.
+    `decode` says how you read a class from the steps, where `forward` leaves that to you; by default by their sum.
     """
     if not isinstance(module, torch.nn.Module):
         raise InputError(f"from_torch takes a torch.nn.Module and then an example, not a {type(module).__name__}")
@@ -45,7 +48,7 @@ def from_torch(module: Module, example: Any, *, time_axis: int | None = None, ou
     with session.tracer.following(module):
         session.run(states)
         session.tracer.close()
-    return session.network()
+    return session.network(decode)
 
 
 def _as_input(module: Module, example: Any, time_axis: int | None) -> Tensor:
@@ -115,7 +118,7 @@ class _Session:
                 self.collector.add(tensor, max(steps[-1], 0))
         return result
 
-    def network(self) -> Network:
+    def network(self, decode: str | None) -> Network:
         steps = len(self.played)
         output = self.collector.output(steps)
         assembly, needed = Assembly(output.expression), set(needed_by([output.expression]))
@@ -135,7 +138,16 @@ class _Session:
         check = Check(network, recorded, torch.finfo(self.example.dtype).eps)
         notes = check.layers()
         check.output(output)
-        return replace(network, notes=(*self.notes, *output.notes, *notes))
+        if not (decode := decode or output.decode) and _is_voltage(network[network.outputs[0]].model):
+            notes.append(
+                "the output is a voltage in each step, and a class is read from its sum; "
+                'if you read its maximum or last step, give decode="max" or "last"'
+            )
+        return replace(network, notes=(*self.notes, *output.notes, *notes), decode=decode or "sum")
+
+
+def _is_voltage(model: Model) -> bool:
+    return not model.spiking and bool(np.any(model.parameters().get("membrane.decay", 0)))
 
 
 def _carried(module: Module, result: Any, given: int) -> list[Any]:

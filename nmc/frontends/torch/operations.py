@@ -309,7 +309,10 @@ _ALTERNATIVES = {
     ("gt", "ge", "lt", "le", "sign", "heaviside", "where", "floor", "round", "bernoulli", "poisson"): _NEURON,
     ("native_layer_norm", "native_group_norm"): "use BatchNorm, which folds into the weights",
     ("sigmoid", "tanh", "gelu", "silu", "elu", "leaky_relu", "hardtanh", "clamp"): "use a spiking neuron or a ReLU",
-    ("_softmax", "_log_softmax", "max", "amax", "argmax"): "apply it last, or to nmc's output",
+    ("_softmax", "_log_softmax", "max", "amax", "argmax"): (
+        "a module may end in a maximum over time, and then a softmax or argmax over its classes; "
+        "apply anything else to nmc's output"
+    ),
     ("reflection_pad1d", "reflection_pad2d", "replication_pad1d", "replication_pad2d"): "pad with zeros",
     ("_local_scalar_dense", "is_nonzero", "equal"): "a chip cannot branch on a signal, so take this out of forward",
 }

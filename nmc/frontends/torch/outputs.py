@@ -13,9 +13,13 @@ from nmc.errors import InputError
 from nmc.frontends.deep.assembly import refuse_unsupported
 from nmc.frontends.deep.expressions import Affine, Expression, Term
 from nmc.frontends.linear import Gain
-from nmc.frontends.torch.tags import ANY, MEAN, Frame, Tensor, Untraceable, steady, to_numpy
+from nmc.frontends.torch.decisions import ARGMAX, MAXIMUM
+from nmc.frontends.torch.tags import ANY, MEAN, Frame, Tensor, Untraceable, steady
 from nmc.frontends.torch.tracer import Tracer
 from nmc.ir.arrays import Array
+
+_SHOWN_STEPS = 6
+_EACH_STEP = "the network puts out each step, and its classes are read in the same way"
 
 
 @dataclass
@@ -26,6 +30,8 @@ class Output:
     factor: float = 1.0
     """The module's values over the expression's."""
     notes: list[str] = field(default_factory=list)
+    decode: str | None = None
+    """How the module reduces its steps, if it does."""
 
 
 def chosen(result: Any, choice: int | str) -> list[Tensor]:
@@ -52,17 +58,19 @@ class Collector:
         self._tracer = tracer
         self._rows: list[tuple[Frame, Array]] = []
         self._unsupported: list[Expression] = []
-        self._left_out: dict[str, None] = {}
+        self._decisions: dict[str, None] = {}
 
     def add(self, tensor: Tensor, step: int) -> None:
         """`step` is that of a value which the module computed from its input alone."""
         tags = self._tracer.tags
         if not tags.is_traced(tensor):
             raise InputError("the module's output does not depend on its input through PyTorch's operations")
-        tagged, values = tags.of(tensor), to_numpy(tensor)
-        while decision := self._tracer.decisions.get(tags.frame(tagged.flat[-1]).expression):
-            self._left_out[decision.what] = None
-            tagged, values = decision.tags, decision.values
+        decisions, tagged, values = self._tracer.decisions.undo(tensor)
+        self._decisions |= dict.fromkeys(decisions)
+        if ARGMAX not in decisions:
+            tagged, values = tagged[..., 0], values[..., 0]
+        if MAXIMUM not in decisions:
+            tagged, values = tagged[0], values[0]
         features = tags.feature_axes(tagged)
         order = [axis for axis in range(tagged.ndim) if axis not in features] + features
         shape = tuple(tagged.shape[axis] for axis in features)
@@ -78,20 +86,44 @@ class Collector:
 
     def output(self, steps: int) -> Output:
         refuse_unsupported([*self._unsupported, *{frame.expression for frame, _ in self._rows}])
+        self._check_order(steps)
         by_step = {frame.step: frame.expression for frame, _ in self._rows}
         expected = {(frame.sample, frame.step): values for frame, values in self._rows if frame.sample != ANY}
         if list(by_step) == [MEAN]:
             output = _totalled(*_unscaled(by_step[MEAN]), expected, steps)
-        elif steps - 1 not in by_step:
-            raise InputError(f"the module runs {steps} steps, but its output lacks the last; check time_axis")
         elif len(by_step) == 1 < steps:
             output = _last_step(by_step[steps - 1], expected, steps)
         else:
             output = Output(steady([by_step[step] for step in sorted(by_step)], "the output"), expected)
-        if self._left_out:
-            left_out = " and ".join(reversed(self._left_out))
-            output.notes.append(f"the network ends before the module's {left_out}; apply that to its output")
+        if MAXIMUM in self._decisions and not output.decode:
+            output.decode = "max"
+            output.notes.append(f"the module returns the maximum over its {steps} steps; {_EACH_STEP}")
+        if left_out := " and ".join(each for each in self._decisions if each != MAXIMUM):
+            output.notes.append(f"the network ends before the module's {left_out}, which keeps the class")
         return output
+
+    def _check_order(self, steps: int) -> None:
+        """A network puts out its steps in order, so the module must return them so, or else one reduction of them."""
+        by_sample: dict[int, list[int]] = {}
+        for frame, _ in self._rows:
+            by_sample.setdefault(frame.sample, []).append(frame.step)
+        for returned in by_sample.values():
+            if returned not in (list(range(steps)), [steps - 1]) and set(returned) != {MEAN}:
+                raise InputError(
+                    f"nmc cannot import this model: it runs {steps} steps, and its output holds {_listed(returned)}. "
+                    "Return all steps in their order, the last one, or their sum, mean or maximum; "
+                    "and check time_axis"
+                )
+        if list(by_sample) != list(range(self._tracer.samples)):
+            raise InputError(
+                f"nmc cannot import this model: its output does not hold the example's {self._tracer.samples} samples "
+                "in their order; check time_axis, and that the example has a batch axis"
+            )
+
+
+def _listed(steps: list[int]) -> str:
+    shown = ", ".join("the mean" if step == MEAN else str(step) for step in steps[:_SHOWN_STEPS])
+    return f"step{'s' * (len(steps) > 1)} {shown}{', ...' * (len(steps) > _SHOWN_STEPS)}"
 
 
 def _unscaled(expression: Expression) -> tuple[Expression, float]:
@@ -107,8 +139,8 @@ def _unscaled(expression: Expression) -> tuple[Expression, float]:
 
 def _totalled(expression: Expression, factor: float, expected: dict[tuple[int, int], Array], steps: int) -> Output:
     total = "sum" if math.isclose(factor, steps) else "mean" if math.isclose(factor, 1, rel_tol=1e-6) else "scaled sum"
-    note = f"the module returns a {total} over its {steps} steps; the network puts out each step"
-    return Output(expression, expected, factor, [note])
+    note = f"the module returns a {total} over its {steps} steps; {_EACH_STEP}"
+    return Output(expression, expected, factor, [note], "mean" if total == "mean" else "sum")
 
 
 def _last_step(expression: Expression, expected: dict[tuple[int, int], Array], steps: int) -> Output:
@@ -122,7 +154,7 @@ def _last_step(expression: Expression, expected: dict[tuple[int, int], Array], s
             "nmc cannot import this model: its output keeps a state in plain tensors; "
             "use the framework's leaky integrator for that"
         )
-    return Output(expression, expected, notes=["the module returns its last step; the network puts out each step"])
+    return Output(expression, expected, notes=[f"the module returns its last step; {_EACH_STEP}"], decode="last")
 
 
 def _summand(total: Expression, steps: int) -> Expression | None:

@@ -110,7 +110,7 @@ class Tags:
         return frames
 
     def _joined(self, row: Array, shape: Shape, known: dict[object, Expression]) -> Frame:
-        number, index = row >> _INDEX_BITS, row & _INDEX_MASK
+        number, index = row >> _INDEX_BITS, indices(row)
         places = {self._frames[each]: number == each for each in np.unique(number).tolist() if each}
         if any(isinstance(frame.expression, Unsupported) for frame in places):
             raise Untraceable
@@ -126,6 +126,11 @@ class Tags:
             ]
             known[key] = Affine("joined", shape, tuple(terms))
         return Frame(known[key], step, sample)
+
+
+def indices(tags: Array) -> Array:
+    """Where in its frame each element lies."""
+    return np.asarray(tags & _INDEX_MASK)
 
 
 def aligned(frames: Sequence[Frame]) -> tuple[int, int, list[int]]:

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from functools import wraps
 from pathlib import Path
 from types import FrameType, ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -20,28 +20,13 @@ from nmc.errors import InputError
 from nmc.frontends.deep.expressions import Affine, Expression, Shape, Unsupported, delayed
 from nmc.frontends.torch import from_norse, from_sinabs, from_snntorch, from_spikingjelly
 from nmc.frontends.torch.cell import Cell, Drive, Module
+from nmc.frontends.torch.decisions import Decisions
 from nmc.frontends.torch.neurons import Course
 from nmc.frontends.torch.operations import RULES, Call, alternative
 from nmc.frontends.torch.tags import ANY, MEAN, Frame, Tags, Tensor, Untraceable, steady, to_numpy
-from nmc.ir.arrays import Array
 
 FRAMEWORKS: tuple[ModuleType, ...] = (from_snntorch, from_spikingjelly, from_norse, from_sinabs)
 _LIBRARIES = ("torch", "snntorch", "spikingjelly", "norse", "sinabs", "nmc", "contextlib")
-_DECISIONS = {
-    "max": "maximum",
-    "amax": "maximum",
-    "argmax": "argmax",
-    "_softmax": "softmax",
-    "_log_softmax": "log_softmax",
-}
-"""What may follow the last layer. It is left to the user."""
-
-
-class Decision(NamedTuple):
-    what: str
-    tags: Array
-    values: Array
-    """Both of its operand."""
 
 
 class Tracer(TorchDispatchMode):
@@ -49,7 +34,7 @@ class Tracer(TorchDispatchMode):
         super().__init__()
         self.tags, self.samples = Tags(), samples
         self.courses: list[Course] = []
-        self.decisions: dict[Expression, Decision] = {}
+        self.decisions = Decisions(self.tags)
         self._by_voltage: dict[Expression, Course] = {}
         self._cells: dict[Module, Cell] = {}
         self._modules: list[tuple[str, Module]] = [("", None)]
@@ -112,21 +97,13 @@ class Tracer(TorchDispatchMode):
             tags = RULES[name](Call(self.tags, self._name(name), operation, arguments, results[0]))
         except Untraceable as fault:
             unsupported = self._unsupported(fault, operands)
-            if name in _DECISIONS and len(operands) == 1 and self._decides(name, arguments):
-                operand = np.array(self.tags.of(operands[0]))
-                self.decisions[unsupported] = Decision(_DECISIONS[name], operand, to_numpy(operands[0]).copy())
             self._spoil(results, unsupported)
+            self.decisions.follow(name, arguments, results, unsupported)
         else:
             self.tags.write(results[0], tags)
             if len(results) > 1:
                 reason = f"{self._place()} uses the indices or statistics of {name}; use its values only"
                 self._spoil(results[1:], Unsupported(name, (1,), reason))
-
-    def _decides(self, name: str, arguments: dict[str, Any]) -> bool:
-        """A maximum over neurons is a layer, and one over time a decision."""
-        tags = self.tags.of(arguments["self"])
-        axes = np.atleast_1d(arguments.get("dim", range(tags.ndim)))
-        return _DECISIONS[name] != "maximum" or not set(axes % tags.ndim) & set(self.tags.feature_axes(tags))
 
     def _unsupported(self, fault: Untraceable, operands: list[Tensor]) -> Unsupported:
         inputs = tuple(each for operand in operands for each in self.tags.expressions(self.tags.of(operand)))

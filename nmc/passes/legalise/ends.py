@@ -78,7 +78,7 @@ def with_counters(network: Network, quanta: dict[str, float]) -> tuple[Network, 
     ]
     projections += [one_to_one(network[name], counter, 1.0, 0) for name, counter in counters.items()]
     populations = (*network.populations, *counters.values())
-    counted = Network(populations, tuple(projections), network.outputs, network.dt)
+    counted = Network(populations, tuple(projections), network.outputs, network.dt, decode=network.decode)
     return counted, [counter.name for counter in counters.values()]
 
 
