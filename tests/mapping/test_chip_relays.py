@@ -85,3 +85,40 @@ def test_relayed_networks_are_exact_and_keep_every_limit(seed, least_delay):
     relayed, plain = (nmc.compile(builder.build(pool), passes=passes, **choices) for passes in ((), WITHOUT))
     assert relayed.report.verification.exact
     assert relayed.metrics["chip_crossings"] < plain.metrics["chip_crossings"]
+
+
+def on_two_loihis(target, network, **choices):
+    """The hub is on one chip, and the cells fill six cores of the other."""
+    size = {"loihi": "core.compartments", "loihi2": "core.neurons"}[target]
+    chips = {"mesh.chip": [2, 1], "mesh.width": 4, "mesh.height": 1, "cost.chip_link_pj": 5000, size: 4}
+    choices |= {"pins": {"hub": (0, 0, 1, 0), "cells": (2, 0, 3, 0)}, "objective": "noc-energy", "effort": "fast"}
+    return nmc.compile(network, target, inputs=SPIKES, settings=chips, **choices)
+
+
+def layers(delay, floor=-np.inf):
+    random, builder = np.random.default_rng(0), nmc.NetworkBuilder()
+    source, hub = builder.input("in", 2), builder.add("hub", 2, nmc.IF(1.5))
+    cells = builder.add("cells", 24, nmc.IF(8.5, bias=1, floor=floor))
+    builder.dense(source, hub, np.eye(2))
+    builder.dense(hub, cells, random.integers(-3, 8, (24, 2)), delay=delay)
+    return builder.build(cells)
+
+
+SPIKES = np.random.default_rng(0).random((1, 30, 2)) < 0.7
+
+
+@pytest.mark.parametrize("target", ["loihi", "loihi2"])
+@pytest.mark.parametrize(
+    ("delay", "floor", "passes"), [(3, -np.inf, ()), (20, -4, ()), (0, -np.inf, "retime{spare_steps=1}")]
+)
+def test_an_integer_neuron_relays_on_loihi(tmp_path, target, delay, floor, passes):
+    network = layers(delay, floor)
+    plain = on_two_loihis(target, network, passes=WITHOUT)
+    build = on_two_loihis(target, network, passes=passes, out=tmp_path)
+    assert plain.metrics["chip_crossings"] == 6 * build.metrics["chip_crossings"] > 0
+    assert nmc.verify(tmp_path).exact
+    assert np.array_equal(nmc.run(tmp_path, SPIKES).output, nmc.run(network, SPIKES).output)
+
+
+def test_a_synapse_of_one_step_has_no_time_for_a_relay_on_loihi():
+    assert on_two_loihis("loihi", layers(0)).network.neurons == layers(0).neurons

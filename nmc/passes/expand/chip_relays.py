@@ -11,12 +11,14 @@ import numpy as np
 from nmc.ir.arrays import Array, offsets, owners, plain
 from nmc.ir.fanout import fanout
 from nmc.ir.features import Features
+from nmc.ir.integer import IntegerNeuron, Mode
 from nmc.ir.mapping import Mapping
 from nmc.ir.network import Network, Population
 from nmc.ir.neurons import Model, PartialSum
 from nmc.ir.projections import Projection, Sparse
+from nmc.ir.resources import Resource
 from nmc.ir.spikes import Activity
-from nmc.ir.vocabulary import Feature
+from nmc.ir.vocabulary import BINARY, Feature
 from nmc.passes.base import Pass, Stage
 from nmc.passes.expand.relay_sites import DIRECT, Cores, Relays, Sources, choose_relays
 from nmc.passes.legalise.relays import relay_model
@@ -39,6 +41,8 @@ class _Repeater(NamedTuple):
     """How the spikes of one population can be relayed."""
 
     model: Model
+    weight: float
+    """Of the synapse from the source."""
     delay: int
     """From the source to its relay. The synapses that the relay takes over are shorter by this."""
 
@@ -64,7 +68,11 @@ class RelayBetweenChips(Pass):
         repeaters = _repeaters(network, program.chip.features)
         if not before.metrics["chip_crossings"] or not repeaters or placed.placement.topology.phases > 1:
             return program
-        trials = [(trial, measure(trial.problem, trial.placement)) for trial in _trials(placed, repeaters, before)]
+        trials = _trials(placed, repeaters, before)
+        # A relayed projection is listed synapse by synapse, for which a chip that shares weights may have no room.
+        listed = {p: each for p, each in repeaters.items() if _sends_by_lists(network, p)}
+        if not trials and 0 < len(listed) < len(repeaters):
+            trials = _trials(placed, listed, before)
         if not trials:
             return program
         relayed, after = min(trials, key=lambda trial: rank(placed.problem, trial[1].metrics))
@@ -75,31 +83,78 @@ class RelayBetweenChips(Pass):
         return relayed.with_notes(f"{count:,} relay neurons save {saved:.0%} of the crossings between chips")
 
 
-def _trials(program: Program, repeaters: dict[Population, _Repeater], before: Measures) -> Iterator[Program]:
-    """Where time counts, a relay also pays for its work, as if all cores shared that, times each of `TIME_FACTORS`."""
-    problem, sources = program.problem, _sources(program, repeaters)
+def _trials(
+    program: Program, repeaters: dict[Population, _Repeater], before: Measures
+) -> list[tuple[Program, Measures]]:
+    """Those that fit. Where time counts, a relay pays for its work as if all cores shared that; see `TIME_FACTORS`."""
+    problem, resources = program.problem, _resources_with_all_relays(program, repeaters)
+    sources = _sources(program, repeaters, resources)
     packet_prices = prices(program.placement.topology, problem.hardware.cost)
     factors, work_pj = TIME_FACTORS[:1], sources.relay_ns
     if values_time(problem) and before.metrics["step_time_ns"]:
         longer_run_ns = sources.relay_ns * counted_steps(problem) / before.metrics["cores"]
         factors, work_pj = TIME_FACTORS, longer_run_ns * time_worth(problem, before.metrics)
+    trials = []
     for factor in factors:
         charged = sources._replace(relay_pj=sources.relay_pj + factor * work_pj)
-        found = choose_relays(charged, _cores(program, before), packet_prices)
+        found = choose_relays(charged, _cores(program, resources, before), packet_prices)
         if len(found.source):
-            yield _relayed(program, repeaters, sources, _in_order(found))
+            relayed = _relayed(program, repeaters, sources, _in_order(found))
+            trials.append((relayed, measure(relayed.problem, relayed.placement)))
+    return [(relayed, after) for relayed, after in trials if _fits(relayed, before, after)]
+
+
+def _fits(relayed: Program, before: Measures, after: Measures) -> bool:
+    """A partitioner that knows better may have overrun an estimate. Relays must not add to that."""
+    return all(
+        np.all(after.usage[each.name] <= np.maximum(each.limit, before.usage.get(each.name, 0)))
+        for each in relayed.problem.demands.resources
+    )
+
+
+def _sends_by_lists(network: Network, source: Population) -> bool:
+    return all(isinstance(projection, Sparse) for projection in network.out_of(source.name))
 
 
 def _repeaters(network: Network, features: Features) -> dict[Population, _Repeater]:
     """A plastic synapse keeps its source, since learning goes by when a spike was sent."""
-    found = {}
+    found, integer = {}, _integer_relay(network)
     for source in network.populations:
-        outgoing, model = network.out_of(source.name), _repeating_model(source, features)
-        if outgoing and model and not any(projection.plasticity for projection in outgoing):
-            # A relay that hears its source within the step adds a wave to every step.
-            has_a_step_to_spare = min(projection.delay_range[0] for projection in outgoing) > 1
-            found[source] = _Repeater(model, max(features.delays_from(source)[0], int(has_a_step_to_spare)))
+        outgoing = network.out_of(source.name)
+        if not outgoing or any(projection.plasticity for projection in outgoing):
+            continue
+        # A relay that hears its source within the step adds a wave to every step.
+        has_a_step_to_spare = min(projection.delay_range[0] for projection in outgoing) > 1
+        delay = max(features.delays_from(source)[0], int(has_a_step_to_spare))
+        if max(projection.delay_range[1] for projection in outgoing) < delay + features.delays[0]:
+            continue
+        if integer and source.model.signal == BINARY:
+            found[source] = _Repeater(integer, 2.0 * integer.arithmetic.threshold.finest, delay)
+        elif not integer and (model := _repeating_model(source, features)):
+            found[source] = _Repeater(model, 1.0, delay)
     return found
+
+
+def _integer_relay(network: Network) -> IntegerNeuron | None:
+    """For a network in a chip's integers: a neuron whose current lasts one step, under the least threshold.
+
+    It never meets its floor, which is the most usual one because a chip may have one floor for a whole core.
+    """
+    models = [(p.model, p.size) for p in network.populations if isinstance(p.model, IntegerNeuron)]
+    if not models:
+        return None
+    floors = np.concatenate([np.broadcast_to(model.floor, size) for model, size in models])
+    floors, neurons = np.unique(np.minimum(floors, 0), return_counts=True)
+    arithmetic = models[0][0].arithmetic
+    return IntegerNeuron(
+        arithmetic=arithmetic,
+        mode=Mode.RESETS.value,
+        current_leak=1 << arithmetic.leak_bits,
+        leak=0,
+        threshold=1,
+        floor=int(floors[neurons.argmax()]),
+        ceiling=int(arithmetic.state.highest),
+    )
 
 
 def _repeating_model(source: Population, features: Features) -> Model | None:
@@ -110,13 +165,13 @@ def _repeating_model(source: Population, features: Features) -> Model | None:
     return None if narrows else relay
 
 
-def _sources(program: Program, repeaters: dict[Population, _Repeater]) -> Sources:
+def _sources(program: Program, repeaters: dict[Population, _Repeater], resources: tuple[Resource, ...]) -> Sources:
     problem, network, mapping = program.problem, program.network, program.placement
     cost, spikes, steps = problem.hardware.cost, plain(problem.activity.counts, np.float64), counted_steps(problem)
     reached, least = fanout(network, mapping.core), program.chip.features.delays[0]
     shortest = network.for_each_neuron(lambda p: repeaters[p].delay + least if p in repeaters else np.inf)
     relay_pj = steps * cost.neuron_pj + spikes * (cost.synapse_pj + cost.spike_pj)
-    needs, axon = _needs(program, repeaters, np.diff(reached.start))
+    needs, axon = _needs(network, _relayable(network, repeaters), resources, np.diff(reached.start))
     return Sources(
         home=plain(np.where(mapping.core < 0, mapping.topology.cores, mapping.core), np.int64),
         spikes=spikes,
@@ -131,16 +186,24 @@ def _sources(program: Program, repeaters: dict[Population, _Repeater]) -> Source
     )
 
 
-def _needs(program: Program, repeaters: dict[Population, _Repeater], destinations: Array) -> tuple[Array, Array]:
-    """The most that a relay of each neuron takes of a core. The chip is asked about a network in which all have one."""
-    network = program.network
-    source = np.flatnonzero(network.for_each_neuron(repeaters.__contains__))
-    trial = _with_relays(network, repeaters, source)
-    resources = program.chip.demands(trial, _counts(program, source)).resources
+def _relayable(network: Network, repeaters: dict[Population, _Repeater]) -> Array:
+    return np.flatnonzero(network.for_each_neuron(repeaters.__contains__))
+
+
+def _resources_with_all_relays(program: Program, repeaters: dict[Population, _Repeater]) -> tuple[Resource, ...]:
+    """What the chip says of a network in which every neuron that can have a relay has one."""
+    source = _relayable(program.network, repeaters)
+    return program.chip.demands(_with_relays(program.network, repeaters, source), _counts(program, source)).resources
+
+
+def _needs(
+    network: Network, source: Array, resources: tuple[Resource, ...], destinations: Array
+) -> tuple[Array, Array]:
+    """The most that a relay of each neuron takes of a core, and what its source's axon takes."""
     needs, axons = np.zeros((2, network.neurons, len(resources)))
     for need, axon, resource in zip(needs.T, axons.T, resources, strict=True):
         own, an_axon, a_destination = (
-            np.broadcast_to(term, trial.neurons)
+            np.broadcast_to(term, network.neurons + len(source))
             for term in (resource.per_neuron, resource.per_source, resource.per_destination)
         )
         relay = slice(network.neurons, None)
@@ -149,9 +212,22 @@ def _needs(program: Program, repeaters: dict[Population, _Repeater], destination
     return needs, axons
 
 
-def _cores(program: Program, measures: Measures) -> Cores:
+def _has_room_for_labels(mapping: Mapping, resource: Resource) -> Array:
+    """Whether each core can take what relays would share there, such as a threshold, beside what its neurons do."""
+    cores, use = mapping.topology.cores, np.zeros(mapping.topology.cores)
+    for labels in resource.labels:
+        of_neurons, of_relays = np.split(labels.of_neuron, [len(mapping.core)])
+        everywhere = np.array(np.meshgrid(np.arange(cores), np.unique(of_relays))).reshape(2, -1)
+        pairs = np.unique(np.hstack([[mapping.core, of_neurons], everywhere]), axis=1)
+        core, label = pairs[:, (pairs >= 0).all(axis=0)]
+        cost = np.asarray(labels.cost)[label] if np.ndim(labels.cost) else np.full(len(label), labels.cost)
+        use += np.bincount(core, cost, cores)
+    return use <= resource.limit
+
+
+def _cores(program: Program, resources: tuple[Resource, ...], measures: Measures) -> Cores:
     problem, topology = program.problem, program.placement.topology
-    may_hold = topology.live.copy()
+    may_hold = topology.live & np.all([_has_room_for_labels(program.placement, each) for each in resources], axis=0)
     if problem.objective == "cores" or "cores" in problem.bounds or "area_mm2" in problem.bounds:
         may_hold &= np.isin(np.arange(topology.cores), program.placement.core)
     chip, core = plain(topology.chip_of_core, np.int64), np.flatnonzero(may_hold)
@@ -159,7 +235,7 @@ def _cores(program: Program, measures: Measures) -> Cores:
         chip=np.append(chip, chip[topology.port_router * topology.cores_per_router]),
         first_of_chip=offsets(np.bincount(chip[core], minlength=chip.max() + 1)),
         by_chip=core[np.argsort(chip[core], kind="stable")],
-        room=np.column_stack([each.limit - measures.usage[each.name] for each in problem.demands.resources]),
+        room=np.column_stack([each.limit - measures.usage.get(each.name, np.zeros(len(chip))) for each in resources]),
         busy_ns=np.append(measures.core_time, 0.0),
         evens_time=values_time(problem),
     )
@@ -183,15 +259,15 @@ def _counts(program: Program, source: Array) -> Activity:
 def _with_relays(network: Network, repeaters: dict[Population, _Repeater], source: Array) -> Network:
     """With a relay for each of these sorted neurons, in one population for each of theirs. They reach nobody yet."""
     populations, links, origin = [], [], network.origin()
-    for population, (model, delay) in repeaters.items():
+    for population, (model, weight, delay) in repeaters.items():
         span = network.span(population.name)
         own = source[slice(*np.searchsorted(source, [span.start, span.stop]))]
         if len(own):
             name = _relays_name(network, population.name)
             populations.append(Population(name, own.shape, model, origin=origin[own], lag=population.lag))
-            ends = {"source": population.name, "target": name}
+            link = {"source": population.name, "target": name, "weight": weight, "delay": delay}
             sizes = population.size, len(own)
-            links.append(Sparse.from_edges(sizes, own - span.start, np.arange(len(own)), delay=delay, **ends))
+            links.append(Sparse.from_edges(sizes, own - span.start, np.arange(len(own)), **link))
     projections = (*network.projections, *links)
     return replace(network, populations=(*network.populations, *populations), projections=projections, activity=None)
 
@@ -262,8 +338,6 @@ def _is_better(given: Program, before: Measures, relayed: Program, after: Measur
     Floating-point sums are also added in another order now, which could tip a neuron that is just at its threshold.
     """
     problem, (old, new) = given.problem, (dict(before.metrics), dict(after.metrics))
-    if any(after.usage[each.name].max() > each.limit for each in relayed.problem.demands.resources):
-        return False
     if given.original is None:
         return rank(problem, new) < rank(problem, old)
     if problem.activity.rasters and can_time(given):

@@ -27,10 +27,16 @@ class Retime(Rewrite):
     """Let populations run late, so that each spike has the least delay of the chip. A loop may have to be stretched."""
 
     keeps_states: ClassVar[bool] = True
+    spare_steps: int = 0
+    """For each projection to take beyond the least, where its loops allow. `relay-between-chips` needs one."""
 
     def rewrite(self, network: Network, features: Features) -> Rewritten:
         least = least_delay(network, features)
-        return Rewritten(retime(network, least, stretch_loops=True), tuple(short_loops(network, least)))
+        timed = retime(network, least, stretch_loops=True)
+        if self.spare_steps:
+            wanted = {p: least(p) + self.spare_steps * (p.source != p.target) for p in timed.projections}
+            timed = retime(timed, affordable_delays(timed, wanted).__getitem__)
+        return Rewritten(timed, tuple(short_loops(network, least)))
 
 
 def least_delay(network: Network, features: Features) -> Callable[[Projection], int]:

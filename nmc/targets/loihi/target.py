@@ -12,6 +12,7 @@ from nmc.ir.machine import Layout, Machine
 from nmc.ir.network import Network
 from nmc.ir.resources import Demands
 from nmc.ir.spikes import Activity
+from nmc.passes.expand.chip_relays import RelayBetweenChips
 from nmc.passes.legalise.prune import Prune
 from nmc.passes.legalise.spiking_sums import SpikingPartialSums
 from nmc.passes.legalise.standard import NEURON_PASSES, TIMING_PASSES
@@ -56,7 +57,7 @@ class LoihiTarget(Target):
             legalise=(prune, *NEURON_PASSES, SpikingPartialSums(), *TIMING_PASSES),
             quantise=(ScaleByPopulation(), prune),
             partition=(Partition(), TileConvolutions(rule=shared_weight_tiles)),
-            expand=(CountTables(),),
+            expand=(RelayBetweenChips(), CountTables()),
         )
 
     def demands(self, network: Network, activity: Activity) -> Demands:

@@ -12,6 +12,7 @@ from nmc.ir.machine import Layout, Machine
 from nmc.ir.network import Network
 from nmc.ir.resources import Demands
 from nmc.ir.spikes import Activity
+from nmc.passes.expand.chip_relays import RelayBetweenChips
 from nmc.passes.legalise.prune import Prune
 from nmc.passes.legalise.spiking_sums import SpikingPartialSums
 from nmc.passes.legalise.standard import NEURON_PASSES, TIMING_PASSES
@@ -48,6 +49,7 @@ class Loihi2Target(Target):
             target=self.kind,
             legalise=(*neurons, SpikingPartialSums(), *TIMING_PASSES),
             quantise=(ScaleForLava(),),
+            expand=(RelayBetweenChips(),),
             schedule=(BoundStepTime(),),
         )
 
