@@ -28,13 +28,13 @@ def fanout(network: Network, core: Array) -> Fanout:
     seen = np.full(int(core.max()) + 1, -1, np.int64)
     parts = []
     for population in network.populations:
-        found = [_reach(p.rows(), core[network.span(p.target)], seen) for p in network.out_of(population.name)]
+        found = [_cores_reached(p.rows(), core[network.span(p.target)], seen) for p in network.out_of(population.name)]
         parts.append(found[0] if len(found) == 1 else _merged(found, population.size, seen))
     start = offsets(np.concatenate([np.diff(part.start) for part in parts]))
     return Fanout(start, *(np.concatenate([part[field] for part in parts]) for field in (1, 2, 3)))
 
 
-def _reach(rows: Rows, core: Array, seen: Array, counted: bool = False) -> Fanout:
+def _cores_reached(rows: Rows, core: Array, seen: Array, counted: bool = False) -> Fanout:
     room = int(np.minimum(np.diff(rows.start)[rows.row], len(seen)).sum())
     found = Fanout(np.zeros(len(rows.row) + 1, np.int64), *(np.empty(room, np.int32) for _ in range(3)))
     seen[:] = -1
@@ -50,7 +50,7 @@ def _merged(found: list[Fanout], sources: int, seen: Array) -> Fanout:
     start, order = sort_by_source(source, sources)
     core, synapses, delay = (np.concatenate([part[field] for part in found])[order] for field in (1, 2, 3))
     rows = Rows.unshared(start, core, synapses, delay)
-    return _reach(rows, np.arange(len(seen), dtype=np.int32), seen, counted=True)
+    return _cores_reached(rows, np.arange(len(seen), dtype=np.int32), seen, counted=True)
 
 
 @kernel

@@ -29,8 +29,8 @@ class Hardware(Protocol):
     @property
     def noc(self) -> NocSettings: ...
 
-    def topology(self, cores: int, reach: tuple[int, int] = (0, 0)) -> Fabric:
-        """The smallest machine with this many live cores that includes router `reach`.
+    def topology(self, cores: int, corner: tuple[int, int] = (0, 0)) -> Fabric:
+        """The smallest machine with this many live cores that includes router `corner`.
 
         Where the size is set this is that machine, however few its cores.
         """

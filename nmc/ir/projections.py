@@ -173,8 +173,8 @@ class Conv(Projection):
         return convolution_rows(self.weight, self.input_shape, self.taps(0), self.taps(1), int(self.delay))
 
     def _extent(self, axis: int) -> int:
-        reach = (self.weight.shape[2 + axis] - 1) * self.dilation[axis] + 1
-        return int((self.input_shape[1 + axis] + sum(self.padding[axis]) - reach) // self.stride[axis] + 1)
+        window = (self.weight.shape[2 + axis] - 1) * self.dilation[axis] + 1
+        return int((self.input_shape[1 + axis] + sum(self.padding[axis]) - window) // self.stride[axis] + 1)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

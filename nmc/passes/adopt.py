@@ -22,8 +22,8 @@ def adopt(problem: Problem, positions: Array) -> tuple[Mapping, list[str]]:
         if not off_chip[network.span(name)].all():
             notes.append(f"This target keeps {name!r} off the chip, so its positions are ignored.")
             off_chip[network.span(name)] = True
-    reach = int(x[~off_chip].max(initial=0)), int(y[~off_chip].max(initial=0))
-    mesh = problem.hardware.topology(1, reach)
+    corner = int(x[~off_chip].max(initial=0)), int(y[~off_chip].max(initial=0))
+    mesh = problem.hardware.topology(1, corner)
     if (outside := ~off_chip & ((x >= mesh.width) | (y >= mesh.height) | (index >= mesh.cores_per_router))).any():
         first = int(outside.argmax())
         population, member = network.locate(first)

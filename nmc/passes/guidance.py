@@ -22,8 +22,8 @@ class _Repriced:
     def noc(self) -> NocSettings:
         return self.hardware.noc
 
-    def topology(self, cores: int, reach: tuple[int, int] = (0, 0)) -> Fabric:
-        return self.hardware.topology(cores, reach)
+    def topology(self, cores: int, corner: tuple[int, int] = (0, 0)) -> Fabric:
+        return self.hardware.topology(cores, corner)
 
 
 def with_guiding_prices(problem: Problem) -> Problem:

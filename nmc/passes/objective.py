@@ -154,5 +154,5 @@ class WithoutTick:
     def noc(self) -> NocSettings:
         return self.hardware.noc.model_copy(update={"tick_ns": None})
 
-    def topology(self, cores: int, reach: tuple[int, int] = (0, 0)) -> Fabric:
-        return self.hardware.topology(cores, reach)
+    def topology(self, cores: int, corner: tuple[int, int] = (0, 0)) -> Fabric:
+        return self.hardware.topology(cores, corner)

@@ -73,9 +73,9 @@ class Target(Settings, ABC):
     def demands(self, network: Network, activity: Activity) -> Demands:
         """The limits of a core. `network` is lowered, unless it has no neuron models and is only being mapped."""
 
-    def topology(self, cores: int, reach: tuple[int, int] = (0, 0)) -> Fabric:
+    def topology(self, cores: int, corner: tuple[int, int] = (0, 0)) -> Fabric:
         """See `Hardware.topology`."""
-        return smallest_fabric(self.mesh, self.fabric, cores, reach)
+        return smallest_fabric(self.mesh, self.fabric, cores, corner)
 
     @abstractmethod
     def emit(self, program: Program, folder: Path) -> Emitted:

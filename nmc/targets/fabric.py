@@ -90,7 +90,7 @@ class FabricSettings(Settings):
         return self.kind == "mesh" and self.between in ("mesh", None)
 
 
-def smallest_fabric(mesh: MeshSettings, fabric: FabricSettings, cores: int, reach: Size) -> Fabric:
+def smallest_fabric(mesh: MeshSettings, fabric: FabricSettings, cores: int, corner: Size) -> Fabric:
     """See `Hardware.topology`. A machine grows by whole chips."""
     outer = fabric.between or fabric.kind
     if fabric.between and fabric.kind != "graph" and not mesh.chip:
@@ -99,16 +99,16 @@ def smallest_fabric(mesh: MeshSettings, fabric: FabricSettings, cores: int, reac
     unit = (chip.width, chip.height) if chip else mesh.chip or (1, 1)
     tiles_a_unit = math.prod(unit) - (len(chip.dead_routers) if chip else 0)
     tiles = math.ceil((cores + len(mesh.dead_cores)) / mesh.cores_per_router) + len(mesh.dead_routers)
-    width, height = _size(mesh, fabric, outer, unit, tiles * math.prod(unit) / tiles_a_unit, reach)
+    width, height = _size(mesh, fabric, outer, unit, tiles * math.prod(unit) / tiles_a_unit, corner)
     return _built(mesh, fabric, width, height)
 
 
-def _size(mesh: MeshSettings, fabric: FabricSettings, kind: Kind, unit: Size, tiles: float, reach: Size) -> Size:
+def _size(mesh: MeshSettings, fabric: FabricSettings, kind: Kind, unit: Size, tiles: float, corner: Size) -> Size:
     """A grid stays near square, a tree gains whole subtrees, and a bus grows longer."""
     if kind == "graph":
         return 0, 0
     across, up = unit
-    places = [reach, *(place[:2] for place in (*mesh.dead_routers, *mesh.dead_cores, *mesh.dead_links))]
+    places = [corner, *(place[:2] for place in (*mesh.dead_routers, *mesh.dead_cores, *mesh.dead_links))]
     width = mesh.width or (max(x for x, _ in places) // across + 1) * across
     height = mesh.height or (max(y for _, y in places) // up + 1) * up
     if kind == "tree" and not mesh.width and not mesh.height:

@@ -13,7 +13,7 @@ from nmc.frontends.tables.roles import Roles, assignments, given_roles, is_known
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableLayout:
     header: Row | None
     rows: list[Row]
     """The first rows of data."""
@@ -50,16 +50,18 @@ def table_start(rows: list[Row], least_width: int = 2) -> Row:
     return next(full, filled[0])
 
 
-def below(header: Row | None, first_line: int, rows: list[Row]) -> Layout:
+def below(header: Row | None, first_line: int, rows: list[Row]) -> TableLayout:
     """The layout of a table whose data begins at this line."""
     filled = [row for row in rows if not row.is_comment and (header is None or row.line != header.line)]
     data = [row for row in filled if row.line >= first_line]
     if not data:
         raise InputError("the table has a header but no rows")
-    return Layout(header, data, [row for row in filled if row.line < first_line])
+    return TableLayout(header, data, [row for row in filled if row.line < first_line])
 
 
-def find_layout(rows: list[Row], roles: Roles, given: str | None, has_header: bool | None, tie: bool | None) -> Layout:
+def find_layout(
+    rows: list[Row], roles: Roles, given: str | None, has_header: bool | None, tie: bool | None
+) -> TableLayout:
     """`tie` says whether a first row of 0, 1 is a header, where `has_header` does not."""
     top = table_start(rows, roles.required_count)
     following = [row for row in rows if row.line > top.line and not row.is_comment]
@@ -113,7 +115,7 @@ def _numbers_the_columns(top: Row, following: list[Row], tie: bool | None) -> bo
     return False
 
 
-def _positions(layout: Layout, roles: Roles, given: str | None) -> dict[str, int]:
+def _positions(layout: TableLayout, roles: Roles, given: str | None) -> dict[str, int]:
     header = layout.headings
     position = given_roles(given, header, layout.width, roles) if given else {}
     if header and not is_numbered(header):
@@ -131,7 +133,7 @@ def _positions(layout: Layout, roles: Roles, given: str | None) -> dict[str, int
     return position
 
 
-def _unknown_columns(layout: Layout, roles: Roles, missing: list[str]) -> str:
+def _unknown_columns(layout: TableLayout, roles: Roles, missing: list[str]) -> str:
     if layout.header:
         cause = f"the header ({', '.join(layout.headings[:12])})"
         example = ",".join(f"{role}=NAME" for role in roles.required)

@@ -11,7 +11,7 @@ from nmc.frontends.edges import Edges
 from nmc.frontends.options import ReadOptions
 from nmc.frontends.tables.cells import any_number, is_numeric
 from nmc.frontends.tables.dialect import Row
-from nmc.frontends.tables.layout import Layout, below, columns_of
+from nmc.frontends.tables.layout import TableLayout, below, columns_of
 from nmc.frontends.tables.names import Names, as_ids, tidy
 from nmc.frontends.tables.roles import is_numbered, words
 from nmc.frontends.tables.sources import Source
@@ -26,7 +26,7 @@ _SUMS = ("total", "totals", "grand total", "sum", "all")
 _TARGET_WORDS = ("post", "postsynaptic", "target", "targets", "to")
 
 
-def matrix_layout(opened: Source, options: ReadOptions) -> Layout | None:
+def matrix_layout(opened: Source, options: ReadOptions) -> TableLayout | None:
     """The layout of a table that is a matrix, or None. One that may as well be an edge list is refused."""
     filled = [row for row in opened.rows if not row.is_comment]
     if options.matrix is False or (options.columns and not options.matrix) or not filled:
@@ -45,7 +45,7 @@ def _is_label_of(row: Row, header: Row) -> bool:
     return row.cells[0] in header.cells and any_number(row.cells[0]) is None
 
 
-def _labelled(top: Row, opened: Source, options: ReadOptions) -> Layout | None:
+def _labelled(top: Row, opened: Source, options: ReadOptions) -> TableLayout | None:
     following = [row for row in opened.rows if row.line > top.line and not row.is_comment]
     labels, *values = columns_of(following, min(len(top.cells), SAMPLED_COLUMNS))
     sources, targets = set(labels), set(top.cells[1:])
@@ -60,7 +60,7 @@ def _labelled(top: Row, opened: Source, options: ReadOptions) -> Layout | None:
     return _with_columns(below(top, top.line + 1, opened.rows), {_LABEL: 0})
 
 
-def _bare(top: Row, opened: Source, options: ReadOptions) -> Layout | None:
+def _bare(top: Row, opened: Source, options: ReadOptions) -> TableLayout | None:
     size, rows = len(top.cells), [row for row in opened.rows if row.line >= top.line and not row.is_comment]
     is_large = size > WIDEST_EDGE_LIST
     has_header = is_numbered(top.cells) and (len(rows) == size + 1 or (is_large and len(rows) != size))
@@ -80,12 +80,12 @@ def _refuse_square(rows: int, columns: int) -> None:
         raise InputError(f"these {rows} × {rows} numbers may be a matrix or {rows} edges; pass --matrix or --no-matrix")
 
 
-def _with_columns(layout: Layout, position: dict[str, int]) -> Layout:
+def _with_columns(layout: TableLayout, position: dict[str, int]) -> TableLayout:
     entries = {f"entry in column {column + 1}": column for column in range(len(position), layout.width)}
     return replace(layout, position=position | entries)
 
 
-def read_matrix(opened: Source, layout: Layout, options: ReadOptions) -> Edges:
+def read_matrix(opened: Source, layout: TableLayout, options: ReadOptions) -> Edges:
     """An empty cell is no synapse."""
     entries = [role for role in layout.position if role != _LABEL]
     table = read_cells(opened, layout, [_LABEL], options.decimal, optional=entries)

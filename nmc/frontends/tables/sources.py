@@ -18,7 +18,7 @@ from nmc.errors import InputError
 from nmc.frontends.files import PARQUET_MAGIC, check_archive, check_bytes, magic, parsing
 from nmc.frontends.options import ReadOptions
 from nmc.frontends.tables.dialect import Row
-from nmc.frontends.tables.layout import Layout
+from nmc.frontends.tables.layout import TableLayout
 from nmc.frontends.tables.roles import Roles
 from nmc.frontends.tables.text import HEAD_CHARACTERS, HEAD_LINES, Block, TextTable
 
@@ -50,7 +50,7 @@ class FrameTable:
             *(Row(number, list(cells)) for number, cells in enumerate(head, 1) if any(cells)),
         ]
 
-    def blocks(self, layout: Layout, needed: Collection[str]) -> Iterator[Block]:
+    def blocks(self, layout: TableLayout, needed: Collection[str]) -> Iterator[Block]:
         """One block, in which columns of numbers stay numbers."""
         import pyarrow as pa
 

@@ -14,7 +14,7 @@ from nmc.errors import InputError
 from nmc.frontends.options import ReadOptions
 from nmc.frontends.tables.cells import any_number, decimal_mark, parse_number
 from nmc.frontends.tables.interning import Interner
-from nmc.frontends.tables.layout import Layout, find_layout
+from nmc.frontends.tables.layout import TableLayout, find_layout
 from nmc.frontends.tables.names import Names, read_names
 from nmc.frontends.tables.roles import Roles, is_numbered
 from nmc.frontends.tables.sources import SPREADSHEETS, Source, open_table
@@ -24,7 +24,7 @@ from nmc.ir.arrays import Array
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    layout: Layout
+    layout: TableLayout
     names: dict[str, Names]
     numbers: dict[str, Array]
 
@@ -61,7 +61,7 @@ def beside_network(options: ReadOptions, source: Any) -> ReadOptions:
 
 
 def read_cells(
-    opened: Source, layout: Layout, named: Collection[str], decimal: str | None, optional: Collection[str] = ()
+    opened: Source, layout: TableLayout, named: Collection[str], decimal: str | None, optional: Collection[str] = ()
 ) -> Table:
     """The columns that have roles. Cells of the `optional` roles may be empty, which as a number is 0."""
     names = {role: Interner() for role in layout.position if role in named}

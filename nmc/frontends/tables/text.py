@@ -12,7 +12,7 @@ from nmc.errors import InputError
 from nmc.frontends.options import ReadOptions
 from nmc.frontends.tables.cells import any_number, is_numeric
 from nmc.frontends.tables.dialect import COMMENT, SEPARATORS, Row, given_separator, single_spaced, sniff, split_rows
-from nmc.frontends.tables.layout import Layout
+from nmc.frontends.tables.layout import TableLayout
 from nmc.frontends.tables.roles import Roles, is_known_header
 
 HEAD_LINES, HEAD_CHARACTERS = 300, 1 << 20
@@ -54,7 +54,7 @@ class TextTable:
     def _split(self, text: str, first_line: int) -> Iterator[Row]:
         return split_rows(text, self.separator, first_line, self.comments is not False)
 
-    def blocks(self, layout: Layout, needed: Collection[str]) -> Iterator[Block]:
+    def blocks(self, layout: TableLayout, needed: Collection[str]) -> Iterator[Block]:
         """The data. Each row must have a cell for the `needed` roles."""
         line = layout.rows[0].line
         for row in self.rows:
@@ -70,7 +70,7 @@ class TextTable:
                 yield Block(columns, partial(_place, rows))
             line += text.count("\n")
 
-    def _parse_regular(self, text: str, layout: Layout, needed: Collection[str]) -> list[Any] | None:
+    def _parse_regular(self, text: str, layout: TableLayout, needed: Collection[str]) -> list[Any] | None:
         """The columns of text that holds nothing but complete rows. This is the quick way, and None otherwise."""
         import pyarrow as pa
         import pyarrow.compute as pc
@@ -89,7 +89,7 @@ class TextTable:
         surplus = [pc.max(pc.binary_length(column)).as_py() for column in columns[layout.width :]]
         return columns[: layout.width] if all(shortest) and not any(surplus) else None
 
-    def _needs_splitting(self, text: str, layout: Layout) -> bool:
+    def _needs_splitting(self, text: str, layout: TableLayout) -> bool:
         """Whether there are comments, a repeated header, or quotes that Arrow reads differently."""
         if ("#" in text or "%" in text) and any(map(COMMENT.match, text.split("\n"))):
             return True
@@ -106,7 +106,7 @@ class TextTable:
         csv.writer(regular).writerows(row.cells + [""] * (width - len(row.cells)) for row in rows)
         return _parse(regular.getvalue(), ",", width) if regular.tell() else []
 
-    def _data_rows(self, text: str, first_line: int, layout: Layout, needed: Collection[str]) -> Iterator[Row]:
+    def _data_rows(self, text: str, first_line: int, layout: TableLayout, needed: Collection[str]) -> Iterator[Row]:
         width, positions = layout.width, {role: layout.position[role] for role in needed}
         has_words = any(any_number(heading) is None for heading in layout.headings)
         for row in self._split(text, first_line):
@@ -125,7 +125,7 @@ class TextTable:
                     raise InputError(f"line {row.line} has no {role}; complete it, or begin it with '# ' to skip it")
             yield row
 
-    def _check_comment(self, row: Row, layout: Layout) -> None:
+    def _check_comment(self, row: Row, layout: TableLayout) -> None:
         """Refuse to skip what may be a row whose first name begins with # or %."""
         after_mark = row.text.lstrip()[1:2]
         if self.comments or not after_mark.strip() or len(row.cells) != layout.width or row.cells == layout.headings:

@@ -12,7 +12,7 @@ from nmc.errors import InputError
 from nmc.frontends.files import numbers
 from nmc.frontends.tables.cells import any_number, is_numeric
 from nmc.frontends.tables.dialect import Row
-from nmc.frontends.tables.layout import Layout
+from nmc.frontends.tables.layout import TableLayout
 from nmc.frontends.tables.roles import Roles, assignments, given_roles, named_roles, words
 from nmc.ir.arrays import Array
 
@@ -58,7 +58,7 @@ def _may_be_sign(heading: str, cells: list[str]) -> bool:
     return bool(set(words(heading)) & _SIGN_WORDS) or (-1.0 in signs and None not in signs) or "inhibitory" in cells
 
 
-def check_unused_columns(layout: Layout, roles: Roles, given: str | None) -> None:
+def check_unused_columns(layout: TableLayout, roles: Roles, given: str | None) -> None:
     if given and "=" not in given:
         return  # the user has gone through the columns one by one
     assigned = assignments(given, layout.headings, layout.width, roles)
@@ -96,7 +96,7 @@ def attribute_roles(attributes: Mapping[str, Any], given: str | None) -> dict[st
     ]
     rows = [Row(0, list(cells)) for cells in zip(*columns, strict=True)]
     if rows:
-        check_unused_columns(Layout(Row(0, names), rows, [], position), ATTRIBUTES, given)
+        check_unused_columns(TableLayout(Row(0, names), rows, [], position), ATTRIBUTES, given)
     return {role: names[column] for role, column in position.items()}
 
 

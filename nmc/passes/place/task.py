@@ -159,11 +159,11 @@ def placement_of_flows(
     objective: Objective,
     effort: Effort,
     seed: int,
-    reach: tuple[int, int] = (0, 0),
+    corner: tuple[int, int] = (0, 0),
 ) -> Placement:
-    """Choose a machine that includes router `reach`, and drop the flows that no placement can change."""
+    """Choose a machine that includes router `corner`, and drop the flows that no placement can change."""
     clusters, pinned = len(region), (region != ANYWHERE).any(axis=1)
-    far_x, far_y = np.vstack([region[pinned, 2:], reach]).max(axis=0).tolist()
+    far_x, far_y = np.vstack([region[pinned, 2:], corner]).max(axis=0).tolist()
     topology = hardware.topology(max(clusters, 1), (far_x, far_y))
     if (live := int(topology.live.sum())) < clusters:
         raise MachineTooSmall(

@@ -26,11 +26,11 @@ class GrowTrees(Pass):
         if program.chip.cost.delivery != "tree":
             return program
         mapping = program.placement
-        reach = fanout(program.network, mapping.core)
+        reached = fanout(program.network, mapping.core)
         tree_of_neuron = np.full(len(mapping.core), -1, np.int32)
         tree_of_ends: dict[tuple[int, ...], int] = {}
-        for neuron in np.flatnonzero(np.diff(reach.start)):
-            cores = sorted(reach.core[reach.start[neuron] : reach.start[neuron + 1]].tolist())
+        for neuron in np.flatnonzero(np.diff(reached.start)):
+            cores = sorted(reached.core[reached.start[neuron] : reached.start[neuron + 1]].tolist())
             tree_of_neuron[neuron] = tree_of_ends.setdefault((int(mapping.core[neuron]), *cores), len(tree_of_ends))
         sources = np.array([ends[0] for ends in tree_of_ends], int)
         targets = [np.array(ends[1:]) for ends in tree_of_ends]

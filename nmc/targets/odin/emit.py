@@ -12,7 +12,7 @@ from nmc.ir.arrays import Array
 from nmc.ir.spikes import Raster
 from nmc.sim.network import Run
 from nmc.targets.odin import files
-from nmc.targets.odin.neuron import BISTABILITY, LEAK, NEURON, Core
+from nmc.targets.odin.neuron import BISTABILITY, LEAK, NEURON, CoreState
 from nmc.targets.odin.rows import NO_ROW, Crossbar
 from nmc.targets.odin.settings import ROWS
 
@@ -45,7 +45,7 @@ def words(events: Array, tiny: bool) -> Array:
     )
 
 
-def frames(core: Core, tiny: bool, used_rows: int) -> Iterator[int]:
+def frames(core: CoreState, tiny: bool, used_rows: int) -> Iterator[int]:
     """The loop stays open meanwhile, or half-written neurons would fire into the queue. No memory has a reset value."""
     registers = {files.GATE: 1, files.OPEN_LOOP: 1} | files.format_of(tiny).fixed_registers
     if tiny:
@@ -68,7 +68,7 @@ def frames(core: Core, tiny: bool, used_rows: int) -> Iterator[int]:
     yield _frame(files.REGISTERS, files.GATE, 0)
 
 
-def _neuron_bytes(core: Core, neuron: int, tiny: bool) -> bytes:
+def _neuron_bytes(core: CoreState, neuron: int, tiny: bool) -> bytes:
     form, parts = files.format_of(tiny), {"is_lif": 1, "mute": 1}
     if neuron < len(core.neurons):
         parts = dict(zip(NEURON.names or (), core.neurons[neuron].tolist(), strict=True))

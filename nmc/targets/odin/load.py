@@ -19,7 +19,7 @@ from nmc.ir.network import Network
 from nmc.ir.projections import Sparse
 from nmc.sim.network import Run
 from nmc.targets.odin import files
-from nmc.targets.odin.neuron import BISTABILITY, LEAK, NEURON, SDSP, Core, OdinNeuron, play
+from nmc.targets.odin.neuron import BISTABILITY, LEAK, NEURON, SDSP, CoreState, OdinNeuron, play
 from nmc.targets.odin.settings import ROWS
 
 UNWRITTEN = -1
@@ -63,14 +63,16 @@ class Memories:
         bits = np.unpackbits(self.neuron_bytes.astype(np.uint8), axis=1, bitorder="little")
         return np.asarray(bits[:, lowest : lowest + width] @ (1 << np.arange(width)))
 
-    def core(self, neurons: int) -> Core:
+    def core(self, neurons: int) -> CoreState:
         table, nibbles = np.zeros(neurons, NEURON), self.nibbles[:, :neurons].clip(min=0)
         for name in PARAMETERS:
             table[name] = self.field(name)[:neurons]
         if self.tiny:
-            return Core.of(True, table, (nibbles ^ 8) - 8, np.zeros(nibbles.shape, bool))
+            return CoreState.of(True, table, (nibbles ^ 8) - 8, np.zeros(nibbles.shape, bool))
         inhibits = [self.registers.get(files.FIRST_SIGNS + row // 16, 0) >> row % 16 & 1 for row in range(ROWS)]
-        return Core.of(False, table, (nibbles & 7) * (1 - 2 * np.array(inhibits)[:, None]), nibbles >= files.MAPPED)
+        return CoreState.of(
+            False, table, (nibbles & 7) * (1 - 2 * np.array(inhibits)[:, None]), nibbles >= files.MAPPED
+        )
 
     def faults(self, neurons: int, fired_rows: list[int]) -> Iterator[str]:
         wanted = {files.GATE: 0, files.OPEN_LOOP: 0} | self.form.fixed_registers

@@ -84,7 +84,7 @@ class SDSP(Plasticity):
         return None if np.isin(weight, np.arange(HEAVIEST + 1)).all() else "needs whole weights from 0 to 7 for SDSP"
 
 
-class Core(NamedTuple):
+class CoreState(NamedTuple):
     """All that events change or read. Neurons that take no input are left out."""
 
     neurons: Array
@@ -96,15 +96,15 @@ class Core(NamedTuple):
     queue: int
 
     @classmethod
-    def of(cls, tiny: bool, neurons: Array, weight: Array, learns: Array) -> Core:
+    def of(cls, tiny: bool, neurons: Array, weight: Array, learns: Array) -> CoreState:
         chip = variant(tiny)
         return cls(neurons, weight.astype(np.int8), learns, chip.lowest_voltage, chip.highest_voltage, chip.queue)
 
-    def copy(self) -> Core:
+    def copy(self) -> CoreState:
         return self._replace(neurons=self.neurons.copy(), weight=self.weight.copy())
 
 
-def play(core: Core, events: Array) -> tuple[Array, Array]:
+def play(core: CoreState, events: Array) -> tuple[Array, Array]:
     """Send each event when the chip is idle. Returns every spike in order: the number of its event, and its neuron."""
     spikes = _play(core, events.astype(np.int64))
     if len(spikes) and spikes[-1] < 0:
@@ -114,7 +114,7 @@ def play(core: Core, events: Array) -> tuple[Array, Array]:
 
 
 @kernel
-def _play(core: Core, events: Array) -> Array:
+def _play(core: CoreState, events: Array) -> Array:
     spikes, count = np.empty(4 * ROWS, np.int64), 0
     queue = np.empty(core.queue, np.int64)
     for number in range(len(events)):
@@ -142,7 +142,7 @@ def _play(core: Core, events: Array) -> Array:
 
 
 @subkernel
-def _deliver(core: Core, row: int, index: int) -> bool:
+def _deliver(core: CoreState, row: int, index: int) -> bool:
     """Whether the neuron fires."""
     neuron, weight = core.neurons[index], core.weight[row, index]
     if core.learns[row, index] and neuron.calcium >= neuron.least_calcium:
@@ -158,7 +158,7 @@ def _deliver(core: Core, row: int, index: int) -> bool:
 
 
 @subkernel
-def _leak(core: Core) -> None:
+def _leak(core: CoreState) -> None:
     for index in range(len(core.neurons)):
         neuron = core.neurons[index]
         neuron.voltage -= min(max(neuron.voltage, -neuron.leak), neuron.leak)
@@ -168,7 +168,7 @@ def _leak(core: Core) -> None:
 
 
 @subkernel
-def _push_weights_apart(core: Core) -> None:
+def _push_weights_apart(core: CoreState) -> None:
     for row in range(ROWS):
         for index in range(len(core.neurons)):
             if core.learns[row, index]:

@@ -18,7 +18,7 @@ from nmc.ir.projections import Sparse
 from nmc.ir.spikes import Raster
 from nmc.sim.events import run_by_events
 from nmc.sim.network import Run
-from nmc.targets.odin.neuron import BISTABILITY, LEAK, NEURON, SDSP, Core, OdinNeuron, play
+from nmc.targets.odin.neuron import BISTABILITY, LEAK, NEURON, SDSP, CoreState, OdinNeuron, play
 from nmc.targets.odin.settings import HEAVIEST, LONGEST_DELAY, ROWS, Variant, variant
 
 NO_ROW = -1
@@ -28,7 +28,7 @@ REMEDY = "use fewer inputs or neurons"
 @dataclass(frozen=True, eq=False)
 class Crossbar:
     network: Network
-    core: Core
+    core: CoreState
     slot: Array
     """Each neuron's number on the chip; -1 for a source."""
     rows: Array
@@ -62,7 +62,7 @@ class Crossbar:
         rows[order] = np.where(used, np.cumsum(used).reshape(used.shape) - 1, NO_ROW)
         spare = (0, ROWS - need), (0, 0)
         learning = np.stack([learns, np.zeros_like(learns)], 1)[used]
-        core = Core.of(tiny, _neurons(network), np.pad(halves[used], spare), np.pad(learning, spare))
+        core = CoreState.of(tiny, _neurons(network), np.pad(halves[used], spare), np.pad(learning, spare))
         leaks = core.neurons["leak"].any() or core.neurons["calcium_period"].any()
         each_step = np.array([LEAK] * bool(leaks) + [row for row in rows[-1] if row != NO_ROW], int)
         return cls(network, core, np.where(on_chip, np.cumsum(on_chip) - 1, -1), rows[:-1], each_step, _period(network))
@@ -80,7 +80,7 @@ class Crossbar:
         order = np.argsort(step, kind="stable")
         return step[order], event[order]
 
-    def learned(self, core: Core) -> tuple[Sparse, ...]:
+    def learned(self, core: CoreState) -> tuple[Sparse, ...]:
         found = []
         for projection in (each.to_sparse() for each in self.network.projections if each.plasticity):
             row = self.rows[self.network.span(projection.source), 0][owners(projection.start)]

@@ -71,8 +71,8 @@ class SpinnakerTarget(Target):
         share = (machine.per_router("sdram")[live > 0] // live[live > 0]).min(initial=self.machine.sdram_bytes)
         return demands(network, activity, self.core, int(share), (self.noc.tick_ns or 0) / 1e9)
 
-    def topology(self, cores: int, reach: tuple[int, int] = (0, 0)) -> Topology:
-        return self._boards(cores, reach).topology
+    def topology(self, cores: int, corner: tuple[int, int] = (0, 0)) -> Topology:
+        return self._boards(cores, corner).topology
 
     def emit(self, program: Program, folder: Path) -> Emitted:
         mapping = program.placement
@@ -88,11 +88,11 @@ class SpinnakerTarget(Target):
     def load(self, folder: Path, layout: Layout) -> Machine:
         return load(folder, layout, self.mesh, self.machine, self.core)
 
-    def _boards(self, cores: int, reach: tuple[int, int] = (0, 0)) -> boards.Boards:
+    def _boards(self, cores: int, corner: tuple[int, int] = (0, 0)) -> boards.Boards:
         mesh = self.mesh
         if self.machine.description:
             return boards.read_boards(self.machine.description, "machine.file", mesh, self.machine)
-        places = [reach, *(place[:2] for place in (*mesh.dead_routers, *mesh.dead_cores, *mesh.dead_links))]
+        places = [corner, *(place[:2] for place in (*mesh.dead_routers, *mesh.dead_cores, *mesh.dead_links))]
         *smaller, largest = boards.sizes(mesh)
         for width, height in smaller:
             if all(x < width and y < height for x, y in places) and cores <= width * height * CORES_PER_CHIP:

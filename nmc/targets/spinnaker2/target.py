@@ -76,11 +76,11 @@ class Spinnaker2Target(Target):
         tick, event = self.noc.tick_ns, self.cost.synapse_ns
         return demands(network, activity, self.core, tick / event if tick and event else math.inf)
 
-    def topology(self, cores: int, reach: tuple[int, int] = (0, 0)) -> Fabric:
+    def topology(self, cores: int, corner: tuple[int, int] = (0, 0)) -> Fabric:
         """A chip's grid has places that run no neurons. No source at hand says which, so they are taken to be last."""
         across, up = self.mesh.chip or (1, 1)
         places = across * up * self.mesh.cores_per_router
-        whole = super().topology(math.ceil(cores * max(places / CORES_PER_CHIP, 1)), reach)
+        whole = super().topology(math.ceil(cores * max(places / CORES_PER_CHIP, 1)), corner)
         x, y, index = whole.position(np.arange(whole.cores))
         unused = (y % up * across + x % across) * whole.cores_per_router + index >= CORES_PER_CHIP
         dead = zip(x[unused].tolist(), y[unused].tolist(), index[unused].tolist(), strict=True)

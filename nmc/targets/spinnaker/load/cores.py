@@ -52,7 +52,7 @@ HEAP_BLOCK_BYTES = 8
 
 
 @dataclass(frozen=True, eq=False)
-class Core:
+class LoadedCore:
     number: int
     place: tuple[int, int, int]
     neurons: Array
@@ -104,7 +104,7 @@ def read_words(path: Path) -> Array:
         return np.fromfile(path, files.WORDS)
 
 
-def read_cores(folder: Path, layout: Layout) -> list[Core]:
+def read_cores(folder: Path, layout: Layout) -> list[LoadedCore]:
     order = np.lexsort((layout.slot, layout.mapping.core))
     numbers, first = np.unique(layout.mapping.core[order], return_index=True)
     cores = []
@@ -115,14 +115,14 @@ def read_cores(folder: Path, layout: Layout) -> list[Core]:
             if (version := int(words[0])) not in _STRUCTS:
                 raise InputError(f"its format version is {version}, and this nmc reads versions 1 to {files.VERSION}")
             header, body = np.split(words, [_HEADER_WORDS[version]])
-            cores.append(Core(number, place, neurons, files.Header(*header.tolist()), body))
+            cores.append(LoadedCore(number, place, neurons, files.Header(*header.tolist()), body))
             _check_readable(cores[-1], layout.slot[neurons])
         if (path := files.core_file(folder, place, files.PLASTICITY)).exists():
             cores[-1] = replace(cores[-1], rules=_read_rules(path, cores[-1]))
     return cores
 
 
-def _read_rules(path: Path, core: Core) -> tuple[StockSTDP, ...]:
+def _read_rules(path: Path, core: LoadedCore) -> tuple[StockSTDP, ...]:
     words = read_words(path)
     with reading(path):
         first, region, by_type = np.split(words, [files.LEARNING.itemsize // 4, -2 * len(files.BOUNDS_AND_RATES)])
@@ -142,7 +142,7 @@ def _read_rules(path: Path, core: Core) -> tuple[StockSTDP, ...]:
         )
 
 
-def _check_readable(core: Core, slots: Array) -> None:
+def _check_readable(core: LoadedCore, slots: Array) -> None:
     header = core.header
     if header.neurons != len(slots) or not np.array_equal(slots, np.arange(len(slots))):
         raise InputError(f"it holds {header.neurons} neurons, but the layout fills other slots")
@@ -155,7 +155,7 @@ def _check_readable(core: Core, slots: Array) -> None:
         raise InputError("its delay stages have no neurons or no length, or far too much of either")
 
 
-def core_faults(core: Core, table_bytes: int, settings: CoreSettings) -> list[str]:
+def core_faults(core: LoadedCore, table_bytes: int, settings: CoreSettings) -> list[str]:
     header, broken = core.header, []
     if header.key != files.NO_KEY and header.key % (1 << index_bits(header.neurons) + COLOUR_BITS):
         broken.append(f"has the key {header.key:#010x}, whose low bits leave no room for a slot and a colour")
@@ -181,7 +181,7 @@ def core_faults(core: Core, table_bytes: int, settings: CoreSettings) -> list[st
     return [f"core {core.place} {what}" for what in broken]
 
 
-def _delay_faults(core: Core) -> list[str]:
+def _delay_faults(core: LoadedCore) -> list[str]:
     source_key, sources, steps = core.extension
     stages, left_over = divmod(core.header.neurons, sources)
     counters = (1 << (stages * steps).bit_length()) * (4 + HEAP_BLOCK_BYTES + 4 * math.ceil(sources / 4))
@@ -195,17 +195,17 @@ def _delay_faults(core: Core) -> list[str]:
     return [what for what, found in wrong.items() if found]
 
 
-def decode_populations(layout: Layout, cores: list[Core]) -> tuple[Population, ...]:
+def decode_populations(layout: Layout, cores: list[LoadedCore]) -> tuple[Population, ...]:
     skeleton = layout.skeleton
     population_of = owners(skeleton.start)
-    homes: list[list[tuple[Core, Array]]] = [[] for _ in skeleton.populations]
+    homes: list[list[tuple[LoadedCore, Array]]] = [[] for _ in skeleton.populations]
     for core in cores:
         for position in np.unique(population_of[core.neurons]):
             homes[position].append((core, population_of[core.neurons] == position))
     return tuple(replace(p, model=_model(p, held)) for p, held in zip(skeleton.populations, homes, strict=True))
 
 
-def _model(population: Population, held: list[tuple[Core, Array]]) -> Model:
+def _model(population: Population, held: list[tuple[LoadedCore, Array]]) -> Model:
     """`held` has each of the population's cores, with a mask of its slots there."""
     known, (first, _) = population.model, held[0]
     programs = {(core.kind, core.header.readout, *map(astuple, core.rules)) for core, _ in held}

@@ -22,7 +22,7 @@ from nmc.jit import thread_map
 from nmc.targets.decoding import projections_from_edges
 from nmc.targets.spinnaker import files
 from nmc.targets.spinnaker.boards import Boards, read_boards
-from nmc.targets.spinnaker.load.cores import Core, core_faults, decode_populations, read_cores
+from nmc.targets.spinnaker.load.cores import LoadedCore, core_faults, decode_populations, read_cores
 from nmc.targets.spinnaker.load.routes import replay_keys
 from nmc.targets.spinnaker.load.rows import decode_synapses, table_faults
 from nmc.targets.spinnaker.neurons import DelayStage
@@ -76,7 +76,7 @@ class _Heard:
         self.nodes = np.argsort(trees.router, kind="stable")
         self.routers = trees.router[self.nodes]
 
-    def __call__(self, core: Core) -> Array:
+    def __call__(self, core: LoadedCore) -> Array:
         router, index = divmod(core.number, CORES_PER_CHIP)
         nodes = self.nodes[slice(*np.searchsorted(self.routers, np.array([router, router + 1], self.routers.dtype)))]
         arriving = self.tree[nodes[self.trees.cores[nodes] >> index & 1 > 0]] + 1
@@ -84,7 +84,7 @@ class _Heard:
         return self.senders[spans(first, self.first_sender[arriving + 1] - first)].astype(np.int64)
 
 
-def _delayed(network: Network, cores: list[Core], key: Array, heard: _Heard) -> Sequence[Sparse]:
+def _delayed(network: Network, cores: list[LoadedCore], key: Array, heard: _Heard) -> Sequence[Sparse]:
     """A delay core takes the keys of a block of one core's neurons, and sends each again at the end of every stage."""
     found = []
     for core in cores:
@@ -99,7 +99,7 @@ def _delayed(network: Network, cores: list[Core], key: Array, heard: _Heard) -> 
     return projections_from_edges(network, source, relay, np.ones(len(relay), np.float32), delays, 0 * relay)
 
 
-def _placement_faults(folder: Path, boards: Boards, cores: list[Core], trees: Trees) -> list[str]:
+def _placement_faults(folder: Path, boards: Boards, cores: list[LoadedCore], trees: Trees) -> list[str]:
     with reading(path := folder / files.PLACEMENTS):
         listed = sorted((entry["x"], entry["y"], entry["p"]) for entry in json.loads(path.read_bytes()))
     faults = [f"core {core.place} is dead or the system's" for core in cores if not boards.topology.live[core.number]]
@@ -114,7 +114,7 @@ def _placement_faults(folder: Path, boards: Boards, cores: list[Core], trees: Tr
     return faults
 
 
-def _memory_faults(folder: Path, boards: Boards, cores: list[Core], settings: CoreSettings) -> list[str]:
+def _memory_faults(folder: Path, boards: Boards, cores: list[LoadedCore], settings: CoreSettings) -> list[str]:
     sdram, faults = dict.fromkeys(boards.chips, 0), []
     for core in cores:
         parts = (files.NEURONS, files.POPULATION_TABLE, files.ROWS) if core.has_rows else (files.NEURONS,)

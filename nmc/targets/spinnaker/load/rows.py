@@ -15,7 +15,7 @@ from nmc.ir.projections import Sparse
 from nmc.ir.store import reading
 from nmc.jit import lean_kernel, subkernel
 from nmc.targets.spinnaker import files
-from nmc.targets.spinnaker.load.cores import Core, read_words
+from nmc.targets.spinnaker.load.cores import LoadedCore, read_words
 from nmc.targets.spinnaker.neurons import StockSTDP
 from nmc.targets.spinnaker.settings import COLOUR_BITS, MAX_ADDRESSES, ROW_HEADER
 
@@ -57,9 +57,9 @@ def decode_synapses(
     folder: Path,
     network: Network,
     target: Population,
-    cores: list[Core],
+    cores: list[LoadedCore],
     key: Array,
-    heard: Callable[[Core], Array],
+    heard: Callable[[LoadedCore], Array],
     rule: StockSTDP | None,
 ) -> list[Sparse]:
     """The projections with this rule into `target`, which lies on `cores`. `heard` gives the senders that reach a core.
