@@ -1,6 +1,6 @@
 """Accuracy from the emitted files, on samples that calibration did not see.
 
-    python -m benchmarks.accuracy [--models NAME...] [--targets NAME...]
+    python -m benchmarks.accuracy [--models NAME...] [--targets NAME...] [--fold N]
 
 The four trained models need PyTorch and the frameworks of .ci/checks/pytorch.sh, and `nmnist` needs NMC_TEST_DATA.
 """
@@ -18,7 +18,7 @@ TARGETS = ("loihi", "spinnaker", "crossbar", "truenorth")
 CONVERTED_STEPS, NMNIST_CALIBRATION = 32, 4
 
 
-def case(name):
+def case(name, fold):
     """The network, its calibration and held-out inputs, their labels, how to read them, and PyTorch's accuracy."""
     if name == "nmnist":
         data = Path(os.environ["NMC_TEST_DATA"])
@@ -26,7 +26,7 @@ def case(name):
         return public.nmc_cnn(data, "subtract"), frames[:split], frames[split:], labels[split:], {}, None
     from tests.pytorch import trained
 
-    model = getattr(trained, name)()
+    model = getattr(trained, name)(fold)
     if name == "relu_cnn":
         network = nmc.convert(model.module, model.calibration, steps=CONVERTED_STEPS)
         reading = {"encode": "direct", "steps": CONVERTED_STEPS}
@@ -35,9 +35,9 @@ def case(name):
     return network, model.calibration, model.held_out, model.labels, reading, model.accuracy()
 
 
-def deployed(name, target, folder):
+def deployed(name, target, folder, fold=0):
     """The build, its run on the held-out samples, and PyTorch's accuracy. It approximates only if it must."""
-    network, calibration, held_out, labels, reading, theirs = case(name)
+    network, calibration, held_out, labels, reading, theirs = case(name, fold)
     try:
         build = nmc.compile(network, target, inputs=calibration, out=folder, **reading)
     except nmc.FitError:
@@ -52,13 +52,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", nargs="+", default=TRAINED, choices=(*TRAINED, "nmnist"))
     parser.add_argument("--targets", nargs="+", default=TARGETS)
+    parser.add_argument("--fold", type=int, default=1, help="nmc's methods were chosen on fold 0")
     chosen = parser.parse_args()
     print("model, target: accuracy, in floating point, in PyTorch; fidelity, same class")
     for name in chosen.models:
         for target in chosen.targets:
             with tempfile.TemporaryDirectory() as folder:
                 try:
-                    build, run, theirs = deployed(name, target, Path(folder) / "build")
+                    build, run, theirs = deployed(name, target, Path(folder) / "build", chosen.fold)
                 except nmc.NmcError as error:
                     print(f"{name}, {target}: {error}", flush=True)
                     continue

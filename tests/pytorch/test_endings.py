@@ -19,6 +19,9 @@ class Ending(nn.Module):
         torch.manual_seed(0)
         self.end, self.first, self.second = end, nn.Linear(6, 12), nn.Linear(12, 4, bias=False)
         self.hidden, self.readout = snn.Leaky(0.5, threshold=0.2), snn.Leaky(0.3, reset_mechanism="none")
+        activity = self.first(torch.full((6,), 0.4)).detach().relu()
+        weight = self.second.weight.data
+        weight -= (weight @ activity)[:, None] * activity / activity.square().sum()  # so that no class always wins
 
     def forward(self, x):
         hidden, voltage, voltages = self.hidden.reset_mem(), self.readout.reset_mem(), []

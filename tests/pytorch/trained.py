@@ -1,6 +1,7 @@
 """Four ordinary models, trained briefly on scikit-learn's copy of the UCI handwritten digits (Alpaydin and Kaynak).
 
 Importing this needs PyTorch, SpikingJelly and Sinabs. Each model is trained once in a process.
+Each of three folds holds out other samples, and starts from other weights.
 """
 
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from torch import nn
 
 import nmc
 
-TRAINING_SAMPLES = 1297
+TRAINING_SAMPLES, HELD_OUT_SAMPLES = 1297, 500
 CALIBRATION_SAMPLES = 128
 BATCH = 32
 
@@ -57,22 +58,22 @@ class Trained:
 
 
 @cache
-def digits():
+def digits(fold):
     """Images of (1, 8, 8) with values from 0 to 1, and their classes, shuffled."""
     data = load_digits()
-    order = np.random.default_rng(0).permutation(len(data.target))
+    order = np.roll(np.random.default_rng(0).permutation(len(data.target)), fold * HELD_OUT_SAMPLES)
     return (data.images[order, None] / 16).astype(np.float32), data.target[order]
 
 
-def rate_coded(steps):
-    images, _ = digits()
+def rate_coded(fold, steps):
+    images, _ = digits(fold)
     return (np.random.default_rng(1).random((len(images), steps, 1, 8, 8)) < images[:, None]).astype(np.float32)
 
 
-def train(make, inputs, time_axis, epochs, rate, sharpness=1.0):
+def train(make, fold, inputs, time_axis, epochs, rate, sharpness=1.0):
     """`sharpness` turns mean outputs into logits."""
-    torch.manual_seed(0)
-    module, labels, held_out = make(), digits()[1], slice(TRAINING_SAMPLES, None)
+    torch.manual_seed(fold)
+    module, labels, held_out = make(), digits(fold)[1], slice(TRAINING_SAMPLES, None)
     trained = Trained(module, time_axis, inputs[:CALIBRATION_SAMPLES], inputs[held_out], labels[held_out])
     batches = [
         batch for _ in range(epochs) for batch in torch.randperm(TRAINING_SAMPLES).numpy()[:1280].reshape(-1, BATCH)
@@ -126,29 +127,29 @@ def sew_resnet(width=64, classes=1000):
 
 
 @cache
-def conv_snn():
+def conv_snn(fold=0):
     """SpikingJelly: BatchNorm and max pooling, on 16 steps of rate-coded spikes."""
 
     def make():
         features = conv_bn_lif(1, 8), layer.MaxPool2d(2), conv_bn_lif(8, 16), layer.MaxPool2d(2)
         return multi_step(*features, layer.Flatten(), layer.Dropout(0.1), layer.Linear(64, 10), lif())
 
-    return train(make, rate_coded(16), time_axis=0, epochs=4, rate=1e-2, sharpness=8)
+    return train(make, fold, rate_coded(fold, 16), time_axis=0, epochs=4, rate=1e-2, sharpness=8)
 
 
 @cache
-def spiking_resnet():
+def spiking_resnet(fold=0):
     """SpikingJelly: two SEW blocks and a linear readout, fed with the pixel values in each of 8 steps."""
 
     def make():
         blocks = conv_bn_lif(1, 8), SewBlock(8, 8), SewBlock(8, 16, stride=2)
         return multi_step(*blocks, layer.AdaptiveAvgPool2d(2), layer.Flatten(), layer.Linear(64, 10))
 
-    return train(make, np.repeat(digits()[0][:, None], 8, axis=1), time_axis=0, epochs=3, rate=1e-2)
+    return train(make, fold, np.repeat(digits(fold)[0][:, None], 8, axis=1), time_axis=0, epochs=3, rate=1e-2)
 
 
 @cache
-def recurrent_alif():
+def recurrent_alif(fold=0):
     """Sinabs: a recurrent layer with adaptive thresholds and a membrane readout, on 24 steps of rate-coded spikes."""
 
     def make():
@@ -156,11 +157,11 @@ def recurrent_alif():
         cell = sinabs.layers.ALIFRecurrent(tau_mem=5.0, tau_adapt=20.0, rec_connect=recurrent, norm_input=False)
         return nn.Sequential(nn.Linear(64, 64), cell, nn.Linear(64, 10), sinabs.layers.ExpLeak(tau_mem=5.0))
 
-    return train(make, rate_coded(24).reshape(-1, 24, 64), time_axis=1, epochs=4, rate=1e-2)
+    return train(make, fold, rate_coded(fold, 24).reshape(-1, 24, 64), time_axis=1, epochs=4, rate=1e-2)
 
 
 @cache
-def relu_cnn():
+def relu_cnn(fold=0):
     """Plain PyTorch, for `nmc.convert`: BatchNorm, max and average pooling, and a hidden dense layer."""
 
     def make():
@@ -168,4 +169,4 @@ def relu_cnn():
         second = nn.Conv2d(16, 32, 3, padding=1), nn.BatchNorm2d(32), nn.ReLU(), nn.AvgPool2d(2)
         return nn.Sequential(*first, *second, nn.Flatten(), nn.Linear(128, 64), nn.ReLU(), nn.Linear(64, 10))
 
-    return train(make, digits()[0], time_axis=None, epochs=6, rate=5e-3)
+    return train(make, fold, digits(fold)[0], time_axis=None, epochs=6, rate=5e-3)
