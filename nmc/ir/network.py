@@ -173,6 +173,10 @@ class Network:
     def runnable(self) -> bool:
         return not any(isinstance(population.model, Unmodelled) for population in self.populations)
 
+    @cached_property
+    def learns(self) -> bool:
+        return any(projection.plasticity for projection in self.projections)
+
     def into(self, name: str) -> list[Projection]:
         return list(self._incoming.get(name, ()))
 

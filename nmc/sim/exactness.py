@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 from typing import Any, TypeAlias
 
@@ -12,6 +13,7 @@ import numpy as np
 from nmc.ir.arrays import Array, owners
 from nmc.ir.network import Network
 from nmc.ir.neurons import Model
+from nmc.ir.projections import Projection
 from nmc.ir.spikes import Raster
 from nmc.sim.fingerprints import fingerprints, synapses_onto
 from nmc.sim.folding import NO_ORIGINAL, Folding, behaviour, fold
@@ -85,11 +87,22 @@ def structure_differences(lowered: Network, found: Network) -> list[str]:
 
 
 def learning_differences(expected: Run, found: Run) -> list[str]:
-    """The first plastic synapse that ends a sample with another weight."""
+    """The first plastic synapse that ends a sample with another weight, or that only one side has."""
     for sample in range(len(expected.learned)):
         for difference in structure_differences(expected.trained(sample), found.trained(sample)):
             return [f"after learning in sample {sample}, {difference}"]
-    return []
+    if not expected.learned:
+        return []
+    # A weight of 0 leaves no fingerprint, but a plastic one may grow on other inputs.
+    grown = (replace(n, projections=tuple(map(_at_bound, n.projections))) for n in (expected.network, found.network))
+    return [f"with all plastic weights at their bounds, {difference}" for difference in structure_differences(*grown)]
+
+
+def _at_bound(projection: Projection) -> Projection:
+    if projection.plasticity is None:
+        return projection
+    bound = max(projection.plasticity.bounds, key=abs, default=1.0)
+    return replace(projection, weight=np.full(projection.weight.shape, bound))
 
 
 def _first_steps(raster: Raster, steps: int) -> Raster:

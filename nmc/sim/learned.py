@@ -39,9 +39,10 @@ def _gauged(network: Network, projection: Sparse) -> Array:
     """The target's gauge is "weights.R" for its receptor R, which for some chips' neurons goes by the sign."""
     target, weight = network[projection.target], projection.weight.astype(np.float64)
     receptor = weight < 0 if target.model.by_sign else projection.receptor
-    unit = np.ones(len(weight))
+    gauged = weight
     for name, gauge in (target.gauges or {}).items():
         if name.startswith("weights."):
             is_read = np.equal(receptor, int(name.removeprefix("weights.")))
-            unit = np.where(is_read, np.broadcast_to(gauge.unit, target.size)[projection.post], unit)
-    return np.asarray(weight * unit)
+            unit, zero = (np.broadcast_to(each, target.size)[projection.post] for each in (gauge.unit, gauge.zero))
+            gauged = np.where(is_read, weight * unit + zero, gauged)
+    return gauged

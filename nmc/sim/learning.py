@@ -21,6 +21,7 @@ NONE = -1
 _TABULATED_STEPS = 8192
 _SHORTEST_TRACE = -700.0
 """The logarithm that stands for a decay of 0: its exponential is still a normal float."""
+_SILENCE = Events(np.zeros(0, np.int64), np.zeros(0, np.int32), np.zeros(0))
 
 
 class Learning(ABC):
@@ -52,6 +53,28 @@ class Learning(ABC):
     def resume(self, previous: Self) -> None:
         """Take over the traces of a projection between the same populations, whose synapses have been replaced."""
         raise InputError("this rule's synapses cannot change during a run")
+
+
+class BothEnds(Learning):
+    """For a rule that needs the spikes of sources and targets together, block by block. A silent block has no steps."""
+
+    def __init__(self, projection: Sparse) -> None:
+        self.weight, self.longest_block = projection.weight.astype(np.float64), projection.delay_range[0]
+        self.pre, self.post, self.receptor = _SILENCE, _SILENCE, 0
+
+    def deliver(self, events: Events, ring: Array, receptor: int, first_step: int) -> None:
+        self.pre, self.receptor = events, receptor
+
+    def observe(self, events: Events, first_step: int) -> None:
+        self.post = events
+
+    def settle(self, ring: Array, first_step: int) -> None:
+        self.learn(self.pre, self.post, ring, first_step)
+        self.pre = self.post = _SILENCE
+
+    @abstractmethod
+    def learn(self, pre: Events, post: Events, ring: Array, first_step: int) -> None:
+        """Deliver the sources' spikes, and update the weights."""
 
 
 @singledispatch

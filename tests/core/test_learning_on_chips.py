@@ -54,7 +54,7 @@ def test_a_plastic_synapse_takes_more_of_a_core():
     assert (cores(1), cores(2)) == (1, 2)
 
 
-@pytest.mark.parametrize("target", ["crossbar-ideal", "spinnaker"])
+@pytest.mark.parametrize("target", ["crossbar-ideal", "spinnaker", "loihi"])
 def test_pynn_gives_the_weights_of_the_chip(target):
     def learned(target):
         sim.setup(timestep=1.0, target=target, approximate=True, min_fidelity=0)

@@ -5,6 +5,7 @@ import json
 import numpy as np
 
 import nmc
+from nmc.ir.arrays import owners
 
 SMALL_CORES = {"core.compartments": 48, "core.delay_slots": 384, "core.input_axons": 128}
 
@@ -68,3 +69,26 @@ def edit(path, change):
     tables = json.loads(path.read_text())
     change(tables)
     path.write_text(json.dumps(tables))
+
+
+def stdp(**changes):
+    rule = {"pre_decay": 0.9, "post_decay": 0.85, "potentiation": 0.02, "depression": 0.025, "strongest": 0.25}
+    return nmc.STDP(**rule | changes)
+
+
+def learning(*rules, seed=0, size=12, model=None, delay=1):
+    """One input of 30 neurons for each rule, and one with fixed synapses that keeps the cells firing."""
+    random, builder = np.random.default_rng(seed), nmc.NetworkBuilder()
+    cells = builder.add("cells", size, model or nmc.CubaLIF(0.5, 0.9, threshold=6.0))
+    for number, rule in enumerate(rules):
+        weight = rule.weakest + random.random((size, 30)) * (rule.strongest - rule.weakest)
+        builder.dense(builder.input(f"in{number}", 30), cells, weight, delay=delay, plasticity=rule)
+    builder.dense(builder.input("drive", 30), cells, random.random((size, 30)) / 3, delay=1)
+    return builder.build(cells), spikes((2, 150, 30 * len(rules) + 30), rate=0.08, seed=seed)
+
+
+def matrix(projection):
+    """(targets, sources)"""
+    sparse, weight = projection.to_sparse(), np.zeros(projection.sizes[::-1])
+    np.add.at(weight, (sparse.post, owners(sparse.start)), sparse.weight)
+    return weight

@@ -72,7 +72,9 @@ class SpikingPartialSums(Pass):
 
 
 def _too_wide(network: Network, features: Features) -> dict[str, str]:
-    needs = {population.name: fan_in_excess(network, population, features.fan_in) for population in network.populations}
+    """Plastic synapses stay where they are, since their rule must see the neuron's own spikes."""
+    fixed = [each for each in network.populations if not any(p.plasticity for p in network.into(each.name))]
+    needs = {population.name: fan_in_excess(network, population, features.fan_in) for population in fixed}
     return {name: need for name, need in needs.items() if need}
 
 

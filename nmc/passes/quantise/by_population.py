@@ -69,15 +69,21 @@ class ScaleByPopulation(Pass):
         return with_quantised(program, [self.quantised(form, program, formats) for form in forms])
 
     def quantised(self, form: NormalForm, program: Program, formats: IntegerFormats) -> Quantised:
-        found = ranges(form, program, formats)
+        """Plastic weights are only scaled. The chip rounds them together with their rule."""
+        fixed, plastic = ([p for p in form.incoming if bool(p.plasticity) == learns] for learns in (False, True))
+        grown = [_at_strongest(projection) for projection in plastic]
+        found = ranges(replace(form, incoming=fixed + grown), program, formats)
         relative = _relative_scales(form.threshold, formats.thresholds) * _channel_scales(form, formats.thresholds)
-        grids = formats.weight_grids - _feedback_grids(form, formats)
+        if plastic:  # a rule is one for all its synapses
+            relative = np.ones_like(relative)
+        grids = formats.weight_grids - _feedback_grids(form, formats) - len(plastic)
         matters = _input_that_matters(form, found) * relative
-        parts = split_by_magnitude([scaled(p, relative) for p in form.incoming], program, matters, formats, grids)
-        scale, floor = _fit_floor(form, relative * self._scale(form, found, parts, relative, formats), formats)
+        parts = split_by_magnitude([scaled(p, relative) for p in fixed], program, matters, formats, grids)
+        factor = self._scale(form, found, parts + grown, relative, formats)
+        scale, floor = _fit_floor(form, relative * factor, formats)
         parts = [scaled(part, scale / relative) for part in parts]
 
-        projections, headroom = [], headroom_bits(found, scale, formats)
+        projections, headroom = [scaled(p, scale) for p in plastic], headroom_bits(found, scale, formats)
         for part in parts:
             sharing = [part] if len(parts) <= grids else parts
             grid = WeightGrid.fitting([each.weight for each in sharing], formats)
@@ -99,15 +105,19 @@ class ScaleByPopulation(Pass):
         heaviest = max(largest, default=0.0)
         most = min(ceiling(self.least_headroom), float(largest_scale([(heaviest, formats.weight.highest / 2)])))
         may_be_native = most >= formats.weight.finest and form.threshold.min() >= self.native_threshold
-        if may_be_native and _is_native(form, weights, relative, formats):
+        bound = _learning_bound(form)
+        if may_be_native and not bound and _is_native(form, weights, relative, formats):
             return formats.weight.finest
         swing = np.maximum(VOLTAGE_HEADROOM * found.voltage, self.headroom * form.threshold) * relative
         unclipped = float(largest_scale([(swing.max(), formats.arithmetic.state.highest)]))
         roomy = min(most, unclipped, ceiling(self.headroom))
         # Doubling this scale keeps the weights on their grid, since the exponent takes it up, and refines all else.
-        base = formats.weight.finest * _levels(parts, heaviest, formats) / heaviest if heaviest else 1.0
-        if heaviest and base > most:
-            return most
+        if bound:  # plastic weights saturate at the largest mantissa, so that is where their bound must lie
+            base = formats.weight.finest * (formats.unsigned_weight or formats.weight).mantissas[1] / bound
+        else:
+            base = formats.weight.finest * _levels(parts, heaviest, formats) / heaviest if heaviest else 1.0
+            if heaviest and base > most:
+                return most
 
         def at_most(scale: float) -> float:
             return base * float(power_of_two(scale / base))
@@ -115,12 +125,22 @@ class ScaleByPopulation(Pass):
         def at_least(scale: float) -> float:
             return base * 2.0 ** math.ceil(math.log2(scale / base)) if scale else 0.0
 
-        for_weights = at_least(base * heaviest / min(largest) / 2) if heaviest else 0.0
+        for_weights = at_least(base * (bound or heaviest) / min(largest) / 2) if heaviest else 0.0
         for_neurons = at_least(_precise_scale(form, found, relative, formats))
         needed = max(base if heaviest else 0.0, for_weights, for_neurons)
         ample = max(needed, AMPLE * for_neurons)
         safe = ceiling(UNBOUNDED_HEADROOM)
         return at_most(max(min(needed, most), min(roomy, max(safe, ample))))
+
+
+def _at_strongest(plastic: Projection) -> Projection:
+    strongest = max(plastic.weight_range, key=abs)
+    return replace(plastic, weight=np.full(plastic.weight.shape, strongest), plasticity=None)
+
+
+def _learning_bound(form: NormalForm) -> float:
+    """The least of the sizes that the plastic projections can grow to; 0 if there are none."""
+    return min((max(map(abs, p.plasticity.bounds)) for p in form.incoming if p.plasticity), default=0.0)
 
 
 def _relative_scales(threshold: Array, distinct: int) -> Array:

@@ -1,8 +1,8 @@
-"""The limits of one neuron core."""
+"""The limits of one neuron core, and the price of learning in it."""
 
 from __future__ import annotations
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from nmc.ir.settings import Settings
 
@@ -17,3 +17,9 @@ class CoreLimits(Settings):
     compartment_profiles: int = Field(ge=3, description="distinct sets of decays and refractory time")
     threshold_profiles: PositiveInt = Field(description="distinct thresholds")
     synapse_formats: int = Field(ge=1, le=15, description="distinct sets of sign, exponent and widths")
+    learning_rules: PositiveInt = Field(2, description="distinct rules; each takes one of an axon's two traces")
+
+
+class LearningCosts(Settings):
+    update_pj: NonNegativeFloat = Field(120.0, description="to update one plastic weight or one trace")
+    update_ns: NonNegativeFloat = 6.1

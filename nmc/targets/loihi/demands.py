@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +21,6 @@ from nmc.targets.loihi.formats import (
     MAX_DELAY,
     MAX_REFRACTORY,
     WORD_BITS,
-    SynapseFormat,
     index_bits,
     words,
 )
@@ -31,7 +30,7 @@ from nmc.targets.loihi.plan import Plan
 COMPARTMENTS, DELAY_SLOTS = "compartments", "delay slots"
 INPUT_AXONS, OUTPUT_AXONS, SYNAPSE_WORDS = "input axons", "output axons", "synapse words"
 PROFILES, THRESHOLDS, FORMATS = "compartment profiles", "threshold profiles", "synapse formats"
-CORE_SETTINGS = "core-wide settings"
+RULES, CORE_SETTINGS = "learning rules", "core-wide settings"
 
 AXON_OVERHEAD = (HEADER_BITS + WORD_BITS) / WORD_BITS
 """The most words that the last entry of an axon wastes."""
@@ -97,10 +96,13 @@ def demands(plan: Plan) -> Demands:
         Resource(
             FORMATS,
             limits.synapse_formats,
-            labels=_format_labels(plan),
+            labels=_synapse_labels(plan, plan.formats, limits.synapse_formats),
             remedy="set core.synapse_formats=15, which Loihi can hold",
         ),
     ]
+    if rules := {projection: form.rule for projection, form in plan.formats.items() if form.rule}:
+        labels = _synapse_labels(plan, rules, limits.learning_rules)
+        resources.append(Resource(RULES, limits.learning_rules, labels=labels, remedy="give it fewer kinds of STDP"))
     # The floor and the delay bits are one value for a whole core.
     if settings := distinct(1, lambda p: neuron_of(p).floor * (MAX_DELAY + 1) + plan.delay_bits[p.name]):
         resources.append(Resource(CORE_SETTINGS, 1, labels=settings))
@@ -124,16 +126,15 @@ def _for_populations(plan: Plan, cost: Array) -> tuple[Labels, ...]:
     return (Labels(np.repeat(label, np.diff(plan.network.start)), cost),) if cost.any() else ()
 
 
-def _format_labels(plan: Plan) -> tuple[Labels, ...]:
-    formats = list(dict.fromkeys(plan.formats.values()))
-    if len(formats) <= plan.limits.synapse_formats:
-        return ()
+def _synapse_labels(plan: Plan, needs: Mapping[Projection, object], limit: int) -> tuple[Labels, ...]:
+    """A core pays once for each thing that the projections into it need, unless there are too few to matter."""
 
-    def users(form: SynapseFormat) -> Labels:
-        uses = plan.network.for_each_neuron(lambda p: any(plan.formats[each] == form for each in plan.into(p.name)))
+    def users(need: object) -> Labels:
+        uses = plan.network.for_each_neuron(lambda p: need in map(needs.get, plan.into(p.name)))
         return Labels(np.where(uses, 0, -1).astype(np.int32))
 
-    return tuple(map(users, formats))
+    distinct = dict.fromkeys(needs.values())
+    return tuple(map(users, distinct)) if len(distinct) > limit else ()
 
 
 def _overhead(plan: Plan, source: Population) -> float:
@@ -153,12 +154,13 @@ def projection_words(plan: Plan, projection: Projection) -> Words:
     stride = int(compartments(plan.network[projection.target]).max())  # a dense entry has zeros for all but one
     if isinstance(projection, Conv):
         unshared = _unshared_words(projection, bits, index, stride)
-        return _shared_words(plan, projection, unshared, stride)
+        return Words(unshared) if projection.plasticity else _shared_words(plan, projection, unshared, stride)
     if not pays_by_source(projection):
         return Words(projection.fan_in() * 1.0)
     sparse = _words_per_synapse(bits + index)
     dense = _words_per_synapse(bits, start_bits=index) * stride
-    return Words(projection.fan_in() * (min(dense, sparse) if isinstance(projection, Dense) else sparse))
+    can_be_dense = isinstance(projection, Dense) and (stride == 1 or not projection.plasticity)
+    return Words(projection.fan_in() * (min(dense, sparse) if can_be_dense else sparse))
 
 
 def _words_per_synapse(bits: int, start_bits: int = 0) -> float:

@@ -20,11 +20,13 @@ from nmc.targets.base import Emitted
 from nmc.targets.loihi.fit import members
 from nmc.targets.loihi.keys import COMPARTMENT, DELAY, MANTISSA, MANTISSA_ZERO
 from nmc.targets.loihi.memory import Memory, pack
+from nmc.targets.loihi.neuron import LearningRule
 from nmc.targets.loihi.plan import Plan
 from nmc.targets.loihi.tables import neuron_tables
 from nmc.targets.loihi.wiring import Wiring
 
 VERSION = 1
+RULE_REGISTERS = "x_impulse x_tau x_mantissa x_exponent x_weighted y_impulse y_tau y_mantissa y_exponent y_weighted"
 
 
 def emit(plan: Plan, activity: Activity, mapping: Mapping, folder: Path) -> Emitted:
@@ -74,13 +76,18 @@ def _named(plan: Plan, neurons: Array, rest: Array) -> list[list[Any]]:
 
 def _core(plan: Plan, memory: Memory, output_axons: Array) -> dict[str, bytes]:
     tables = neuron_tables(memory.pieces)
-    first = memory.pieces[0]
+    first, index_bits = memory.pieces[0], memory.entries.index_bits
     kinds = np.array([kind.name for kind in plan.axons.values()])[memory.axons.population]
     formats = [
-        [*form, memory.entries.index_bits, "dense" if dense else "sparse"]
+        [form.sign, form.exponent, form.weight_bits, form.delay_bits, index_bits, "dense" if dense else "sparse"]
         for form, dense in zip(memory.formats, memory.entries.dense_formats, strict=True)
     ]
     axons = zip(kinds.tolist(), memory.axons.block.tolist(), memory.axons.base.tolist(), strict=True)
+    learning = [
+        [number, *(getattr(form.rule, register) for register in RULE_REGISTERS.split())]
+        for number, form in enumerate(memory.formats)
+        if isinstance(form.rule, LearningRule)
+    ]
     return {
         "vmin": to_json(int(first.of("floor")[0])),
         "vmax": to_json(int(first.of("ceiling")[0])),
@@ -91,6 +98,7 @@ def _core(plan: Plan, memory: Memory, output_axons: Array) -> dict[str, bytes]:
             "profile threshold bias_mantissa bias_exponent start u v", tables.compartments.tolist()
         ),
         "formats": _numbered("sign exponent weight_bits delay_bits index_bits compression", formats),
+        **({"learning": _table(f"format {RULE_REGISTERS}", learning)} if learning else {}),
         "input_axons": _numbered("type block base", axons),
         "output_axons": _table("compartment x y core axon atom", output_axons),
         "synapses": _table("block atom format indices weights delays", _entries(memory)),

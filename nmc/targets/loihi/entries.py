@@ -38,7 +38,9 @@ class Entries:
         synapse_bits = np.array([form.bits for form in formats], np.int64)
         next_format = FORMAT.get(keys[1:])
         lane_ends = LANE.changes(keys)
-        dense_ends = _dense_ends(keys, lane_ends, synapse_bits[next_format])
+        # A zero among plastic synapses would learn.
+        widest_gap = np.array([0 if form.rule else NEW_ENTRY_BITS // form.bits for form in formats], np.int64)
+        dense_ends = _dense_ends(keys, lane_ends, widest_gap[next_format])
         sparse_ends = _within_entry_size(lane_ends, np.arange(len(keys)))
 
         def entries(dense: Array) -> Entries:
@@ -84,12 +86,12 @@ class Entries:
         return np.asarray(np.maximum(nengo_words, nxtf_words))
 
 
-def _dense_ends(keys: Array, lane_ends: Array, synapse_bits: Array) -> Array:
+def _dense_ends(keys: Array, lane_ends: Array, widest_gap: Array) -> Array:
     """A dense entry also ends where a compartment repeats, and before a gap that is too wide to bridge."""
     compartment = COMPARTMENT.get(keys)
     gap = np.diff(compartment) - 1
     repeats = gap < 0
-    too_wide = gap * synapse_bits > NEW_ENTRY_BITS
+    too_wide = gap > widest_gap
     return _within_entry_size(lane_ends | repeats | too_wide, compartment)
 
 

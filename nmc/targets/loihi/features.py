@@ -33,7 +33,7 @@ def features(limits: CoreLimits) -> Features:
 
     return Features(
         chip="Loihi",
-        neuron=COMPARTMENT,
+        neuron=COMPARTMENT | {Feature.STDP},
         choices=(RESETS, SECOND_CURRENT_OR_FLOOR),
         most_refractory=MAX_REFRACTORY - 1,
         delays=(1, MAX_DELAY),

@@ -12,7 +12,7 @@ from nmc.jit import thread_map
 from nmc.passes.program import Program
 from nmc.targets.loihi import demands
 from nmc.targets.loihi.memory import Memory, pack
-from nmc.targets.loihi.plan import POP16_SHARE, Plan
+from nmc.targets.loihi.plan import LEARNING_AXONS, POP16_SHARE, Plan
 from nmc.targets.loihi.tables import neuron_tables
 from nmc.targets.loihi.wiring import Wiring
 
@@ -35,7 +35,8 @@ class _Count:
     def __init__(self, plan: Plan, problem: Problem, cluster: Array) -> None:
         self.plan, self.wiring = plan, Wiring(plan, problem.activity)
         self.resources = {resource.name: resource for resource in problem.demands.resources}
-        self.limits = {name: r.limit for name, r in self.resources.items()} | {AXON_WORDS: plan.limits.axon_words}
+        self.limits: dict[str, float] = {AXON_WORDS: plan.limits.axon_words, demands.RULES: plan.limits.learning_rules}
+        self.limits |= {name: resource.limit for name, resource in self.resources.items()}
         self.clusters = thread_map(lambda neurons: _Cluster(self.wiring, neurons), members(cluster))
 
     def overfull(self) -> dict[int, str]:
@@ -98,15 +99,16 @@ def _halves(wiring: Wiring, neurons: Array) -> list[Array]:
 
 def _usage(plan: Plan, memory: Memory) -> dict[str, int]:
     tables = neuron_tables(memory.pieces)
-    pop16 = memory.axons.pop16
+    axons = np.where(memory.axons.learns, LEARNING_AXONS, 1).sum()
     row_words = memory.entries.words_by_row()
     return {
         demands.COMPARTMENTS: memory.compartments,
-        demands.INPUT_AXONS: max(len(pop16), POP16_SHARE * int(pop16.sum())),
+        demands.INPUT_AXONS: int(max(axons, POP16_SHARE * memory.axons.pop16.sum())),
         demands.SYNAPSE_WORDS: int(row_words.sum()),
         AXON_WORDS: int(row_words.max(initial=0)),
         demands.DELAY_SLOTS: memory.compartments << max(plan.delay_bits[p.population.name] for p in memory.pieces),
         demands.PROFILES: len(tables.profiles),
         demands.THRESHOLDS: len(tables.thresholds),
         demands.FORMATS: len(memory.formats),
+        demands.RULES: len({form.rule for form in memory.formats if form.rule}),
     }

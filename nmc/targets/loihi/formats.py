@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from nmc.ir.arrays import Array
-from nmc.targets.loihi.neuron import UNIT
+from nmc.ir.plasticity import Plasticity
+from nmc.targets.loihi.neuron import FULL_WEIGHT, UNIT
 
 MAX_REFRACTORY = 63
 MAX_DELAY = 63
@@ -68,6 +69,15 @@ class SynapseFormat(NamedTuple):
     exponent: int
     weight_bits: int
     delay_bits: int
+    rule: Plasticity | None = None
+
+    @classmethod
+    def learning(cls, rule: Plasticity, longest_delay: int) -> SynapseFormat:
+        """All the bits of a mantissa, and the exponent that puts the last of them at the rule's bound."""
+        strongest = max(rule.bounds, key=abs, default=UNIT)
+        full = int(np.sign(strongest)) * FULL_WEIGHT
+        exponent = round(np.log2(strongest / full / UNIT))
+        return WeightRange(min(full, 0), max(full, 0), 1, longest_delay).format()._replace(exponent=exponent, rule=rule)
 
     @property
     def bits(self) -> int:

@@ -16,7 +16,7 @@ from nmc.ir.arrays import Array, owners, spans
 from nmc.passes.hashing import mix
 from nmc.targets.loihi.entries import Entries
 from nmc.targets.loihi.formats import SynapseFormat, index_bits
-from nmc.targets.loihi.keys import COMPARTMENT, ROW, run_starts
+from nmc.targets.loihi.keys import COMPARTMENT, FORMAT, ROW, run_starts
 from nmc.targets.loihi.wiring import Piece, Wiring
 
 BASES = 256
@@ -31,6 +31,7 @@ class Axons(NamedTuple):
     population: Array
     """The position of the source population in the network."""
     pop16: Array
+    learns: Array
     block: Array
     base: Array
 
@@ -99,7 +100,8 @@ def pack(wiring: Wiring, neurons: Array) -> Memory:
     axon_of_row = owners(rows.axon_start)
     population = rows.population[rows.axon_start[:-1]]
     pop16 = np.array([kind.name == "pop16" for kind in wiring.plan.axons.values()])[population]
-    blocks = _shared_blocks(rows, pop16)
+    learns = _learning_axons(rows, formats)
+    blocks = _shared_blocks(rows, pop16, learns)
 
     stored = spans(rows.axon_start[blocks.example], np.diff(rows.axon_start)[blocks.example])
     stored_keys = _stored_keys(rows, stored, blocks.base_of_axon[axon_of_row[stored]])
@@ -108,7 +110,7 @@ def pack(wiring: Wiring, neurons: Array) -> Memory:
     return Memory(
         pieces=pieces,
         formats=formats,
-        axons=Axons(population[order], pop16[order], blocks.of_axon[order], blocks.base_of_axon[order]),
+        axons=Axons(*(column[order] for column in (population, pop16, learns, blocks.of_axon, blocks.base_of_axon))),
         senders=Senders(wiring.neuron_of_source[rows.source], number_of_axon[axon_of_row], rows.atom),
         entries=Entries.cheapest(stored_keys, formats, index_bits(pieces[-1].end)),
         row_block=blocks.of_axon[axon_of_row[stored]],
@@ -116,12 +118,20 @@ def pack(wiring: Wiring, neurons: Array) -> Memory:
     )
 
 
-def _shared_blocks(rows: _Rows, pop16: Array) -> _Blocks:
+def _learning_axons(rows: _Rows, formats: list[SynapseFormat]) -> Array:
+    first_key = rows.start[rows.axon_start[:-1]]
+    plastic = np.array([form.rule is not None for form in formats], bool)
+    if not plastic.any():
+        return np.zeros(len(first_key), bool)
+    return np.asarray(np.logical_or.reduceat(plastic[FORMAT.get(rows.keys)], first_key))
+
+
+def _shared_blocks(rows: _Rows, pop16: Array, learns: Array) -> _Blocks:
     """Axons of one pattern share a block, as far as a base can shift it. Beyond that the block is stored again."""
     first_key = rows.start[rows.axon_start[:-1]]
     first_compartment = np.minimum.reduceat(COMPARTMENT.get(rows.keys), first_key)
     first_compartment -= np.where(pop16, first_compartment % POP16_ALIGNMENT, 0)
-    pattern = _patterns(rows, first_compartment, pop16)
+    pattern = _patterns(rows, first_compartment, pop16, learns)
     lowest_of_pattern = np.full(len(pattern), 1 << COMPARTMENT.bits)
     np.minimum.at(lowest_of_pattern, pattern, first_compartment)
     copy, base = np.divmod(first_compartment - lowest_of_pattern[pattern], BASES)
@@ -130,11 +140,12 @@ def _shared_blocks(rows: _Rows, pop16: Array) -> _Blocks:
     return _Blocks(np.argsort(by_first_use)[block], base, example[by_first_use])
 
 
-def _patterns(rows: _Rows, first_compartment: Array, pop16: Array) -> Array:
+def _patterns(rows: _Rows, first_compartment: Array, pop16: Array, learns: Array) -> Array:
     """A number for each axon, equal where the synapses are the same but for their source and first compartment."""
     row_origin = ROW.put(rows.source - rows.atom) + COMPARTMENT.put(first_compartment)[owners(rows.axon_start)]
     relative_keys = rows.keys - np.repeat(row_origin, np.diff(rows.start))
     fingerprint = np.add.reduceat(mix(relative_keys.view(np.uint64)), rows.start[rows.axon_start[:-1]]) + pop16
+    fingerprint[learns] = np.flatnonzero(learns)  # weights that change cannot be shared
     return np.unique(fingerprint, return_inverse=True)[1]
 
 

@@ -1,6 +1,9 @@
-"""Loihi's registers, as settings of the shared integer neuron."""
+"""Loihi's registers: as settings of the shared integer neuron, and those of its learning engine."""
 
 from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -8,13 +11,19 @@ from nmc.ir.arrays import Array, Parameter
 from nmc.ir.formats import NumberFormat
 from nmc.ir.integer import NO_CURRENT, Arithmetic, IntegerFormats, IntegerNeuron, Mode
 from nmc.ir.network import Population
-from nmc.ir.records import migrates
+from nmc.ir.plasticity import Plasticity
+from nmc.ir.records import migrates, stored_as
+from nmc.ir.vocabulary import Feature
 
 ONE = 4096
 """A decay of 1."""
 UNIT = 64
 """Weights and thresholds are multiples of this."""
 MAX_VOLTAGE = (1 << 23) - 1
+FULL_WEIGHT, FULL_TRACE = 255, 127
+"""Where the mantissa of a plastic weight, and a trace, saturate."""
+WEIGHTED_SHIFT = 5
+"""A term that has the weight as a factor is too wide for the learning engine, which drops this many bits of it."""
 
 ARITHMETIC = Arithmetic(
     input_sum=NumberFormat(22, overflow="wrap"),
@@ -33,6 +42,39 @@ FORMATS = IntegerFormats(
     current_leaks=(1, ONE),
     timed_start=True,
 )
+
+
+@stored_as("loihi-learning-rule")
+@dataclass(frozen=True, kw_only=True)
+class LearningRule(Plasticity):
+    """Pair STDP on the mantissa w of a weight, which runs from 0 to ±255. x is a source's trace, and y a target's.
+
+    when the target fires:  w += x_mantissa * 2^x_exponent * x,  if `x_weighted` also times (w ∓ 255) / 32
+    when the source fires:  w += y_mantissa * 2^y_exponent * y,  if `y_weighted` also times w / 32
+    """
+
+    feature: ClassVar[Feature] = Feature.STDP
+    inhibits: bool
+    weight_exponent: int
+    x_impulse: int
+    x_tau: int
+    x_mantissa: int
+    x_exponent: int
+    x_weighted: bool
+    y_impulse: int
+    y_tau: int
+    y_mantissa: int
+    y_exponent: int
+    y_weighted: bool
+
+    @property
+    def unit(self) -> float:
+        """The weight of a mantissa of 1."""
+        return UNIT * 2.0**self.weight_exponent
+
+    @property
+    def bounds(self) -> tuple[float, ...]:
+        return 0.0, (-FULL_WEIGHT if self.inhibits else FULL_WEIGHT) * self.unit
 
 
 @migrates("LoihiNeuron")

@@ -16,6 +16,8 @@ POP16_ATOMS = range(8, 33)
 """The channels for which pop16 is used: it carries no more, and with fewer it would run out of axons first."""
 POP16_SHARE = 4
 """Only one in this many of a core's axons can be pop16."""
+LEARNING_AXONS = 2
+"""An axon with plastic synapses takes this many, as it keeps its source's traces."""
 DENSE_FILL, MOST_DENSE_ATOMS = 0.75, 32
 """A wide dense layer takes at most this share of a core's input axons, with up to so many sources on each."""
 
@@ -25,6 +27,7 @@ class AxonKind(NamedTuple):
 
     name: str = "discrete"
     atoms: int = 1
+    learns: bool = False
 
     @property
     def output_slots(self) -> int:
@@ -33,12 +36,14 @@ class AxonKind(NamedTuple):
     @property
     def input_share(self) -> float:
         """The input axons that one source stands for."""
-        return (POP16_SHARE if self.name == "pop16" else 1) / self.atoms
+        return LEARNING_AXONS if self.learns else (POP16_SHARE if self.name == "pop16" else 1) / self.atoms
 
 
 def axon_kind(network: Network, population: Population, limits: CoreLimits) -> AxonKind:
     """Discrete axons share weights just as well, so population axons are for layers that would run out of them."""
     outgoing = network.out_of(population.name)
+    if any(projection.plasticity for projection in outgoing):
+        return AxonKind(learns=True)
     if atoms := _dense_atoms(network, population, limits):
         return AxonKind("pop32", atoms)
     shapes = {p.input_shape if isinstance(p, Conv) and p.groups == 1 else None for p in outgoing}
@@ -77,10 +82,13 @@ class Plan:
             incoming = [p for p in network.into(population.name) if p.synapses]
             axons[population.name] = axon_kind(network, population, limits)
             delay_bits[population.name] = core_delay_bits(max((p.delay_range[1] for p in incoming), default=1))
+            learning = {p: SynapseFormat.learning(p.plasticity, p.delay_range[1]) for p in incoming if p.plasticity}
+            fixed = [p for p in incoming if not p.plasticity]
+            formats |= learning
             if network.runnable:
-                formats |= _formats(incoming, limits.synapse_formats)
+                formats |= _formats(fixed, max(limits.synapse_formats - len(set(learning.values())), 1))
             else:  # the weights have not been rounded, so allow for the widest
-                formats |= {p: WeightRange(-127, 127, 1, p.delay_range[1]).format() for p in incoming}
+                formats |= {p: WeightRange(-127, 127, 1, p.delay_range[1]).format() for p in fixed}
         return cls(network, limits, axons, delay_bits, formats)
 
     def into(self, name: str) -> list[Projection]:

@@ -52,6 +52,8 @@ def documents(chip: LoihiTarget, layout: Layout, network: Network, played: dict[
 
 def _check(network: Network) -> None:
     for projection in network.projections:
+        if projection.plasticity:
+            raise FitError(f"projection {projection.name} learns, and SANA-FE's synapses do not")
         if projection.receptor:
             raise FitError(f"population {projection.target!r} has two synaptic currents, and SANA-FE has one")
         if (delay := projection.delay_range[1]) > MAX_DELAY:

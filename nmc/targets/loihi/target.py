@@ -9,6 +9,7 @@ from typing import ClassVar
 from nmc.ir.features import Features
 from nmc.ir.integer import IntegerFormats
 from nmc.ir.machine import Layout, Machine
+from nmc.ir.mapping import Mapping, Problem
 from nmc.ir.network import Network
 from nmc.ir.resources import Demands
 from nmc.ir.spikes import Activity
@@ -21,11 +22,16 @@ from nmc.passes.pipeline import Pipeline
 from nmc.passes.program import Program
 from nmc.passes.quantise.by_population import ScaleByPopulation
 from nmc.passes.standard import Partition
+from nmc.passes.steps import counted_steps
+from nmc.sim.mesh.replay import MeshRun
+from nmc.sim.network import Run
 from nmc.targets.base import Emitted, Target
-from nmc.targets.loihi.core import CoreLimits
+from nmc.targets.loihi.core import CoreLimits, LearningCosts
 from nmc.targets.loihi.demands import demands
 from nmc.targets.loihi.emit import emit
 from nmc.targets.loihi.features import features
+from nmc.targets.loihi.learning import LearnFromZero, RoundLearning
+from nmc.targets.loihi.learning_phase import mean_updates, with_learning
 from nmc.targets.loihi.load.machine import load
 from nmc.targets.loihi.neuron import FORMATS
 from nmc.targets.loihi.passes import CountTables
@@ -41,6 +47,7 @@ class LoihiTarget(Target):
 
     kind: ClassVar[str] = "loihi"
     core: CoreLimits
+    learning: LearningCosts = LearningCosts()
 
     @property
     def formats(self) -> IntegerFormats:
@@ -54,8 +61,8 @@ class LoihiTarget(Target):
         prune = Prune(SPARSE_SHARE, convolutions=False)
         return Pipeline(
             target=self.kind,
-            legalise=(prune, *NEURON_PASSES, SpikingPartialSums(), *TIMING_PASSES),
-            quantise=(ScaleByPopulation(), prune),
+            legalise=(prune, *NEURON_PASSES, LearnFromZero(), SpikingPartialSums(), *TIMING_PASSES),
+            quantise=(ScaleByPopulation(), RoundLearning(), prune),
             partition=(Partition(), TileConvolutions(rule=shared_weight_tiles)),
             expand=(RelayBetweenChips(), CountTables()),
         )
@@ -68,3 +75,14 @@ class LoihiTarget(Target):
 
     def load(self, folder: Path, layout: Layout) -> Machine:
         return load(folder, layout, self.core)
+
+    def carry(self, machine: Machine, run: Run, traced_hops: int = 0) -> MeshRun:
+        mesh = super().carry(machine, run, traced_hops)
+        is_timed = machine.network.learns and mesh.metrics
+        return with_learning(mesh, machine.mapping, self.learning, self.noc.tick_ns) if is_timed else mesh
+
+    def own_energy(self, problem: Problem, mapping: Mapping) -> dict[str, float | None]:
+        if not problem.network.learns:
+            return {}
+        updates = mean_updates(problem.network, mapping, problem.activity) * counted_steps(problem)
+        return {"learning_energy_pj": updates * self.learning.update_pj}

@@ -35,6 +35,7 @@ def script(chip: Target, layout: Layout, machine: Machine) -> Script:
     parts = {population: list(_processes(network, population)) for population in network.populations}
     processes = [part | {"recorded": population.name in outputs} for population, own in parts.items() for part in own]
     reasons = [reason for population, own in parts.items() for reason in _refusals(population, len(own))]
+    reasons += stock.learning_refusals(network)
     links = [] if reasons else list(_links(network, processes))
     stock.refuse("lava", [*reasons, *_rounded_apart(links, processes)])
     template = Path(__file__).with_name("run_template.py")

@@ -85,6 +85,7 @@ def refusals(network: Network) -> list[str]:
     """All that the file, or its reader, would drop from a lowered network."""
     reasons = chain_refusals(network)
     is_chain = not reasons
+    reasons += stock.learning_refusals(network)
     for population in network.populations:
         if not population.model.is_source:
             reasons += stock.missing_in_lava(population)

@@ -9,7 +9,7 @@ import numpy as np
 from nmc.errors import FitError
 from nmc.ir.arrays import Array
 from nmc.ir.integer import NO_CURRENT, IntegerNeuron, Mode
-from nmc.ir.network import Population
+from nmc.ir.network import Network, Population
 from nmc.ir.projections import Conv
 from nmc.ir.vocabulary import Feature
 from nmc.targets.loihi.neuron import ARITHMETIC, MAX_VOLTAGE, ONE, neuron_of
@@ -41,6 +41,10 @@ def missing_in_lava(population: Population) -> Iterator[str]:
     for what, used in uses.items():
         if np.any(used):
             yield f"{population.name!r} uses {what}, which Lava's stock neurons lack"
+
+
+def learning_refusals(network: Network) -> list[str]:
+    return [f"{p.name} learns, and the export holds only fixed weights" for p in network.projections if p.plasticity]
 
 
 def _has_state(model: IntegerNeuron) -> bool:

@@ -17,7 +17,7 @@ from nmc.ir.rounding import Account
 from nmc.ir.rows import Rows
 from nmc.jit import lean_kernel, subkernel
 from nmc.sim.delivery import Events
-from nmc.sim.learning import Learning, learning
+from nmc.sim.learning import BothEnds, learning
 from nmc.targets.spinnaker.neurons import (
     ADDITIVE,
     FRACTION,
@@ -116,37 +116,28 @@ class _Spikes(NamedTuple):
     trace: Array
 
 
-class _StockPairs(Learning):
+class _StockPairs(BothEnds):
     """A spike meets the history of its targets as it stands at the end of the same step."""
 
     def __init__(self, rule: StockSTDP, projection: Sparse) -> None:
-        self.weight, self.projection = projection.weight.astype(np.float64), projection
+        super().__init__(projection)
+        self.projection = projection
         self.rule = _Rule(
             *(rule.dependence == MULTIPLICATIVE, int(rule.inhibits), rule.shift),
             *(rule.w_min, rule.w_max, rule.A_plus, rule.A_minus),
             *map(trace_table, (rule.tau_plus, rule.tau_minus)),
         )
-        self.longest_block = projection.delay_range[0]
         sources, targets = projection.sizes
         self.last = _Spikes(*np.zeros((2, sources), np.int64))
         self.history = _Spikes(*np.zeros((2, targets, HISTORY), np.int64))
         self.remembered = np.zeros(targets, np.int64)
-        self.pre = self.post = _NO_EVENTS
 
-    def deliver(self, events: Events, ring: Array, receptor: int, first_step: int) -> None:
-        self.pre = events
-
-    def observe(self, events: Events, first_step: int) -> None:
-        self.post = events
-
-    def settle(self, ring: Array, first_step: int) -> None:
+    def learn(self, pre: Events, post: Events, ring: Array, first_step: int) -> None:
         rows = Rows.unshared(self.projection.start, self.projection.post, self.weight, self.projection.delay)
         state = self.last, self.history, self.remembered
-        _learn(self.rule, self.pre, self.post, rows._replace(weight=self.weight), *state, ring, first_step)
-        self.pre = self.post = _NO_EVENTS
+        _learn(self.rule, pre, post, rows._replace(weight=self.weight), *state, ring, first_step)
 
 
-_NO_EVENTS = Events(np.zeros(0, np.int64), np.zeros(0, np.int32), np.zeros(0))
 learning.register(StockSTDP, _StockPairs)
 
 

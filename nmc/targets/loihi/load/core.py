@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import itertools
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from nmc.errors import InputError
 from nmc.ir.arrays import Array, offsets, owners
-from nmc.targets.loihi.load.files import CoreFile, Table
+from nmc.targets.loihi.load.files import COLUMNS, CoreFile, Table
+from nmc.targets.loihi.neuron import LearningRule
 
 Columns = dict[str, Array]
 ATOMS = 1 << 20
@@ -33,6 +35,8 @@ class CoreTables:
     """`row`, `format` and `synapses`, sorted by row."""
     synapses: Columns
     """`index`, `mantissa`, `delay` and `format`, entry by entry."""
+    rules: dict[int, LearningRule]
+    """Of each format that learns."""
 
     @classmethod
     def of(cls, file: CoreFile) -> CoreTables:
@@ -43,7 +47,7 @@ class CoreTables:
         compartments |= {name: column[compartments["profile"]] for name, column in profiles.items() if name != "id"}
         compartments["threshold"] = thresholds[compartments["threshold"]]
         axons = _columns(file.input_axons), _columns(file.output_axons)
-        stored = _synapses(file, formats)
+        stored = *_synapses(file, formats), _rules(file, formats)
         return cls(file.vmin, file.vmax, file.delay_bits, profiles, thresholds, compartments, formats, *axons, *stored)
 
     @property
@@ -51,8 +55,14 @@ class CoreTables:
         return len(self.compartments["id"])
 
     def weights(self) -> Array:
-        level = np.floor(self.synapses["mantissa"] * (2.0 ** self.formats["exponent"])[self.synapses["format"]])
+        """A plastic one keeps the low bits that its spikes do not carry."""
+        level = self.synapses["mantissa"] * (2.0 ** self.formats["exponent"])[self.synapses["format"]]
+        level = np.where(self.plastic(self.synapses), level, np.floor(level))
         return np.asarray(64 * np.clip(level, 1 - (1 << 15), (1 << 15) - 1), np.float32)
+
+    def plastic(self, table: Columns) -> Array:
+        """Which of the entries, or of the synapses, learn."""
+        return np.asarray(np.isin(self.formats["id"], list(self.rules))[table["format"]])
 
     def reached(self, axon: Array, atom: Array) -> tuple[Array, Array]:
         """Where the synapses lie that each spike reads: the first, and how many. An unknown address reads none."""
@@ -70,6 +80,18 @@ def _columns(table: Table) -> Columns:  # type: ignore[type-arg]
 def _check_references(numbers: Array, count: int, what: str) -> None:
     if numbers.max(initial=-1) >= count:
         raise InputError(f"there is no {what} {numbers.max()}")
+
+
+def _rules(file: CoreFile, formats: Columns) -> dict[int, LearningRule]:
+    rules = {}
+    for row in file.learning.rows if file.learning else ():
+        registers: dict[str, Any] = dict(zip(COLUMNS["learning"].split(), row, strict=True))
+        form = registers.pop("format")
+        if form in rules or form >= len(formats["id"]):
+            raise InputError(f"the table learning names format {form} twice, or there is no such format")
+        inhibits, exponent = bool(formats["sign"][form] == "inhibitory"), int(formats["exponent"][form])
+        rules[form] = LearningRule(inhibits=inhibits, weight_exponent=exponent, **registers)
+    return rules
 
 
 def _synapses(file: CoreFile, formats: Columns) -> tuple[Columns, Columns]:

@@ -19,6 +19,8 @@ Index = Annotated[int, Field(ge=0, lt=1 << 20)]
 Neuron = Annotated[int, Field(ge=0, lt=1 << 31)]
 Width = Annotated[int, Field(ge=-16, le=16)]
 Delay = Annotated[int, Field(ge=0, lt=256)]
+Tau = Annotated[int, Field(gt=0, lt=1 << 20)]
+Exponent = Annotated[int, Field(ge=-7, le=16)]
 Role = Literal["fire", "compare", "relay", "add", "readout"]
 Row = TypeVar("Row", bound=tuple[Any, ...])
 File = TypeVar("File", bound="_Strict")
@@ -31,6 +33,8 @@ COLUMNS = {
     "thresholds": "id mantissa",
     "compartments": "id profile threshold bias_mantissa bias_exponent start u v",
     "formats": "id sign exponent weight_bits delay_bits index_bits compression",
+    "learning": "format x_impulse x_tau x_mantissa x_exponent x_weighted "
+    "y_impulse y_tau y_mantissa y_exponent y_weighted",
     "input_axons": "id type block base",
     "output_axons": "compartment x y core axon atom",
     "synapses": "block atom format indices weights delays",
@@ -70,6 +74,7 @@ class CoreFile(_Strict):
             Index, Literal["mixed", "excitatory", "inhibitory"], Width, Width, Width, Width, Literal["dense", "sparse"]
         ]
     ]
+    learning: Table[tuple[Index, Index, Tau, Int, Exponent, bool, Index, Tau, Int, Exponent, bool]] | None = None
     input_axons: Table[tuple[Index, Literal["discrete", "pop16", "pop32"], Index, Index]]
     output_axons: Table[tuple[Index, Index, Index, Index, Index, Index]]
     synapses: Table[tuple[Index, Index, Index, list[Index], list[Int], list[Delay]]]

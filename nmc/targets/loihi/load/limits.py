@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
@@ -21,18 +22,20 @@ def core_faults(core: CoreTables, limits: CoreLimits, output_slots: int) -> Iter
     counts = {
         "compartments": (core.size, limits.compartments),
         "delay slots": (core.size << max(core.delay_bits, 0), limits.delay_slots),
-        "input axons": (len(core.input_axons["id"]), limits.input_axons),
+        "input axons": (len(core.input_axons["id"]) + int(_learning_axons(core).sum()), limits.input_axons),
         "output axon slots": (output_slots, limits.output_axons),
         "synapse words": (total, limits.synapse_words),
         "synapse words for one axon": (longest, limits.axon_words),
         "compartment profiles": (len(core.profiles["id"]), limits.compartment_profiles),
         "threshold profiles": (len(core.thresholds), limits.threshold_profiles),
         "synapse formats": (len(core.formats["id"]), limits.synapse_formats),
+        "learning rules": (len(set(core.rules.values())), limits.learning_rules),
     }
     for name, (used, limit) in counts.items():
         if used > limit:
             yield f"it has {used:,} {name}, but the limit is {limit:,}"
-    for name, values, legal in (*_neuron_fields(core), *_axon_fields(core, limits), *_synapse_fields(core, limits)):
+    fields = _neuron_fields(core), _axon_fields(core, limits), _synapse_fields(core, limits), _learning_fields(core)
+    for name, values, legal in itertools.chain(*fields):
         for value in np.atleast_1d(values)[~np.atleast_1d(legal)][:1]:
             yield f"it has {name} {value}, which Loihi cannot store there"
 
@@ -84,6 +87,24 @@ def _axon_fields(core: CoreTables, limits: CoreLimits) -> Iterator[Checked]:
     yield _within("the base", axons["base"], 0, 255)
     yield "the pop16 base", axons["base"][pop16], axons["base"][pop16] % 4 == 0
     yield _within("the pop16 axon", axons["id"][pop16], 0, limits.input_axons // 4 - 1)
+
+
+def _learning_axons(core: CoreTables) -> Array:
+    return np.isin(core.input_axons["block"], core.entries["row"][core.plastic(core.entries)] // ATOMS)
+
+
+def _learning_fields(core: CoreTables) -> Iterator[Checked]:
+    kind, block = (core.input_axons[name][_learning_axons(core)] for name in ("type", "block"))
+    yield "a learning axon of type", kind, kind == "discrete"
+    yield "several axons on the plastic block", block, np.bincount(block)[block] == 1
+    for form, rule in core.rules.items():
+        sign, bits = core.formats["sign"][form], core.formats["weight_bits"][form]
+        yield "a learning format of sign", sign, sign != "mixed"
+        yield "a learning format with weight_bits", bits, bits == 8
+        yield _within("the impulse", np.array([rule.x_impulse, rule.y_impulse]), 0, 127)
+        yield _within("the trace's tau", np.array([rule.x_tau, rule.y_tau]), 1, 255)
+        yield _within("the rule's mantissa", np.array([rule.x_mantissa, rule.y_mantissa]), -8, 7)
+        yield _within("the rule's exponent", np.array([rule.x_exponent, rule.y_exponent]), -7, 8)
 
 
 def _synapse_fields(core: CoreTables, limits: CoreLimits) -> Iterator[Checked]:

@@ -20,7 +20,7 @@ from nmc.targets.loihi.load.core import Columns, CoreTables
 from nmc.targets.loihi.load.files import HostFile, core_path, read_core, read_host
 from nmc.targets.loihi.load.limits import core_faults
 from nmc.targets.loihi.load.neurons import Neurons, decode_neurons
-from nmc.targets.loihi.neuron import from_registers
+from nmc.targets.loihi.neuron import LearningRule, from_registers
 
 Place = tuple[int, int, int]
 ADDRESS = ("x", "y", "core", "axon", "atom")
@@ -61,9 +61,18 @@ class _Loader:
         for place, core, used in zip(self.places, self.cores, slots, strict=True):
             self.faults += [f"core {place}: {fault}" for fault in core_faults(core, limits, int(used))]
         self.faults += _population_faults(axons)
+        self.faults += self._shared_traces(axons)
         self.faults += _output_faults(self.host, self.layout)
         network = replace(self.skeleton, populations=tuple(self._populations()), projections=projections)
         return Machine(network, self.layout.mapping, tuple(self.faults))
+
+    def _shared_traces(self, axons: Columns) -> Iterator[str]:
+        """The trace and the weights of a learning axon follow whatever spikes reach it, so it needs one source."""
+        if any(core.rules for core in self.cores):
+            plastic_before = offsets(np.concatenate([core.plastic(core.synapses) for core in self.cores]))
+            learns = plastic_before[axons["first"] + axons["count"]] > plastic_before[axons["first"]]
+            if len(np.unique(axons["first"][learns])) < learns.sum():
+                yield "several output axons lead to the same plastic synapses"
 
     def _populations(self) -> Iterator[Population]:
         values = {name: np.zeros(self.skeleton.neurons, np.int64) for name in self.neurons[0].parameters}
@@ -123,8 +132,10 @@ class _Loader:
         # Each core's compartments are followed by one that stands for all that it does not have.
         receiver = np.concatenate([np.append(neurons.receiver, -1) for neurons in self.neurons]).astype(np.int32)
         receptor = np.concatenate([np.append(neurons.receptor, 0) for neurons in self.neurons])
-        # An inlet is one of the two receptors of a population. What a source sends to one inlet is a projection.
+        # An inlet is one of the two receptors of a population. A projection is what a source sends to one, by one rule.
         inlet = np.where(receiver < 0, -1, 2 * network.population_of(receiver) + receptor).astype(np.int32)
+        rules = [None, *dict.fromkeys(rule for core in self.cores for rule in core.rules.values())]
+        rule = np.concatenate([_rule_numbers(core, rules) for core in self.cores])
         core_start = offsets(sizes + 1)[axons["to"]]
         cuts = np.searchsorted(axons["source"], network.start)
         for source, first, own in zip(network.populations, network.start, map(slice, cuts, cuts[1:]), strict=False):
@@ -134,22 +145,32 @@ class _Loader:
             np.minimum(compartment, np.repeat(core_start[own] + sizes[axons["to"][own]], count), out=compartment)
             start = offsets(count)[np.searchsorted(axons["source"][own], first + np.arange(source.size + 1))]
             reached = inlet[compartment]
-            if weight[stored[reached < 0]].any():
+            astray = stored[reached < 0]
+            if weight[astray].any() or rule[astray].any():
                 self.faults.append(f"a synapse from {source.name!r} ends in a compartment that takes none")
+            if len(rules) > 1:
+                reached = np.where(reached < 0, -1, reached * len(rules) + rule[stored])
             for used in np.flatnonzero(np.bincount(reached + 1)[1:]).tolist():
-                position, fed = divmod(used, 2)
+                position, fed = divmod(used // len(rules), 2)
                 target = network.populations[position]
                 chosen = np.flatnonzero(reached == used)
                 yield Sparse(
                     source=source.name,
                     target=target.name,
                     receptor=fed,
+                    plasticity=rules[used % len(rules)],
                     targets=target.size,
                     start=np.searchsorted(chosen, start),
                     post=receiver[compartment[chosen]] - np.int32(network.start[position]),
                     weight=weight[stored[chosen]],
                     delay=one_or_each(delay[stored[chosen]] + np.uint16(1)),
                 )
+
+
+def _rule_numbers(core: CoreTables, rules: list[LearningRule | None]) -> Array:
+    """For each synapse, the position of its rule."""
+    of_format = [rules.index(core.rules.get(form)) for form in core.formats["id"].tolist()]
+    return np.asarray(np.array(of_format, np.int32)[core.synapses["format"]])
 
 
 def _joined(*parts: Array | int) -> Array:
