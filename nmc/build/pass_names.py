@@ -16,6 +16,7 @@ from pydantic import TypeAdapter, ValidationError
 from nmc.errors import InputError
 from nmc.passes import stages
 from nmc.passes.base import Pass, Stage, option_records
+from nmc.passes.partition.for_trees import MapForTrees
 from nmc.passes.partition.spreading import SpreadLoad
 from nmc.passes.partition.tiling import TileConvolutions
 from nmc.passes.pipeline import Pipeline, as_pass
@@ -24,7 +25,7 @@ from nmc.targets import registry
 from nmc.targets.base import Target
 
 ENTRY_POINTS = "nmc.passes"
-FOR_ANY_CHIP = (ChooseBits(), SpreadLoad(), TileConvolutions())
+FOR_ANY_CHIP = (ChooseBits(), MapForTrees(), SpreadLoad(), TileConvolutions())
 """Passes that no target lists in this form."""
 _EDIT = re.compile(
     r"""\s*(?:(?P<where>[\w-]+)\s*(?P<how>\+=|\^=|=)\s*)?  # where it goes

@@ -65,6 +65,13 @@ def ranks(group: Array) -> NDArray[np.int32]:
     return rank
 
 
+def largest_by(group: Array, values: Array | int, groups: int) -> NDArray[np.int64]:
+    """The largest of each group's values, and at least 0."""
+    largest = np.zeros(groups, np.int64)
+    np.maximum.at(largest, group, values)
+    return largest
+
+
 def one_or_each(values: Array) -> Any:
     """A single number where all agree, which the simulator handles faster."""
     return values.flat[0].item() if values.min() == values.max() else values

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from nmc.ir.arrays import Array, offsets, one_or_each, owners, spans
+from nmc.ir.arrays import Array, offsets, owners, spans
 from nmc.ir.network import Network
 from nmc.ir.projections import Projection, Sparse
 from nmc.ir.rows import sort_by_source
@@ -81,18 +81,10 @@ class Inbox(NamedTuple):
         entry = spans(self.start[neurons], counts)
         return Inbox(offsets(counts), self.source[entry], self.delay[entry], self.weight[entry])
 
-    def projections(self, names: Sequence[str], first: Array, target: str) -> list[Projection]:
-        """One projection from each population that has an entry. `first` is as `Network.start`."""
-        start, order = sort_by_source(self.source, int(first[-1]))
-        post = owners(self.start)
-        made: list[Projection] = []
-        for index in np.flatnonzero(np.diff(start[first])).tolist():
-            rows = start[first[index] : first[index + 1] + 1]
-            entry = order[rows[0] : rows[-1]]
-            synapses: dict[str, Any] = {"post": post[entry], "weight": self.weight[entry], "start": rows - rows[0]}
-            delay = one_or_each(self.delay[entry])
-            made.append(Sparse(source=names[index], target=target, targets=self.size, delay=delay, **synapses))
-        return made
+    def projections(self, network: Network, target: str) -> list[Sparse]:
+        """One from each population that has an entry."""
+        start, order = sort_by_source(self.source, network.neurons)
+        return network.by_source(target, start, owners(self.start)[order], self.weight[order], self.delay[order])
 
 
 def _summed(box: Inbox) -> Inbox:

@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 
 from nmc.errors import InputError
-from nmc.ir.arrays import Array, Parameter, offsets
+from nmc.ir.arrays import Array, Parameter, offsets, one_or_each
 from nmc.ir.decoding import DECODERS
 from nmc.ir.limits import MAX_NEURONS, check_size
 from nmc.ir.neurons import Input, Model, Unmodelled
-from nmc.ir.projections import Projection
+from nmc.ir.projections import Projection, Sparse
 from nmc.ir.rounding import Rounding
 from nmc.ir.spikes import Activity, Raster
 from nmc.ir.vocabulary import Feature
@@ -223,6 +223,17 @@ class Network:
         for projection in self.projections:
             counts[self.span(projection.source)] += projection.fan_out()
         return counts
+
+    def by_source(self, target: str, start: Array, post: Array, weight: Array, delay: Array) -> list[Sparse]:
+        """Projections into `target`, from synapses of which neuron n of the network sends start[n] .. start[n + 1]."""
+        found = []
+        for position in np.flatnonzero(np.diff(start[self.start])).tolist():
+            rows = start[self.start[position] : self.start[position + 1] + 1]
+            mine = slice(rows[0], rows[-1])
+            ends: dict[str, Any] = {"source": self.populations[position].name, "target": target}
+            synapses = {"post": post[mine], "weight": weight[mine], "delay": one_or_each(delay[mine])}
+            found.append(Sparse(start=rows - rows[0], targets=self[target].size, **ends, **synapses))
+        return found
 
     def origin(self) -> Array:
         """The user's neuron that each neuron serves: itself, unless nmc added it."""

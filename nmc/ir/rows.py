@@ -110,6 +110,12 @@ def sort_by_source(pre: Array, sources: int) -> tuple[Array, Array]:
     return start[:-1], order
 
 
+def members_of(group: Array, groups: int) -> list[Array]:
+    """The items of each group, rising. Those of group -1 are left out."""
+    start, order = sort_by_source(group + 1, groups + 1)
+    return np.split(order.astype(np.int64), start[1:-1])[1:]
+
+
 def sorted_by_source(pre: Array, sources: int, columns: list[Array]) -> tuple[Array, list[Array]]:
     """The offsets of `sort_by_source`, and each column in its order."""
     if len(pre) < _CACHED_ENTRIES:

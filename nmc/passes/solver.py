@@ -1,4 +1,4 @@
-"""CP-SAT as the `exact` partitioner and placer use it."""
+"""CP-SAT as the `exact` partitioner and placer use it, and as any pass should set it up."""
 
 from __future__ import annotations
 
@@ -38,6 +38,17 @@ def whole(weights: Array, up: bool = False) -> tuple[Array, float]:
     return (np.ceil if up else np.floor)(weights / unit).astype(np.int64), unit
 
 
+def repeatable_solver(budget: float) -> Any:
+    """One that gives the same answer on every machine, within a budget in the units of `BUDGET`."""
+    from ortools.sat.python import cp_model
+
+    solver = cp_model.CpSolver()
+    solver.parameters.num_workers = 1
+    solver.parameters.max_deterministic_time = budget
+    solver.parameters.catch_sigint_signal = False  # or Ctrl-C would only end the search, and the compile go on
+    return solver
+
+
 def solve(model: Any, choices: list[dict[int, Any]], start: Array, budget: float, seed: int) -> tuple[Array, float]:
     """`choices[i]` has a Boolean for each option of item i. Returns the options chosen, or `start`, and the bound."""
     from ortools.sat.python import cp_model
@@ -46,10 +57,8 @@ def solve(model: Any, choices: list[dict[int, Any]], start: Array, budget: float
         model.add_exactly_one(options.values())
         for option, chosen in options.items():
             model.add_hint(chosen, bool(option == hinted))
-    solver = cp_model.CpSolver()
-    solver.parameters.num_workers, solver.parameters.random_seed = 1, seed % (1 << 31)
-    solver.parameters.catch_sigint_signal = False  # or Ctrl-C would only end the search, and the compile go on
-    solver.parameters.max_deterministic_time = budget
+    solver = repeatable_solver(budget)
+    solver.parameters.random_seed = seed % (1 << 31)
     # Relaxations of these models bound nothing, since an item can lie a little everywhere. Unsatisfiable cores do.
     solver.parameters.optimize_with_core, solver.parameters.linearization_level = True, 0
     if solver.solve(model) in (cp_model.OPTIMAL, cp_model.FEASIBLE):

@@ -11,7 +11,7 @@ import numpy as np
 from nmc.ir.arrays import Array, offsets
 from nmc.ir.inbox import Inbox
 from nmc.ir.network import Network, Population
-from nmc.ir.neurons import Input, Model
+from nmc.ir.neurons import Input, Model, Unmodelled
 from nmc.ir.spikes import Raster
 from nmc.passes.program import Program
 from nmc.sim.network import simulate
@@ -70,10 +70,10 @@ class Recording:
 
     def bench(self, box: Inbox) -> Callable[[Model], Trial]:
         """A function that runs neurons with these synapses on the recorded spikes."""
-        names = [str(index) for index in range(len(self.rasters))]
-        synapses = tuple(box.projections(names, self.first, "tried"))
+        sources = [Population(str(index), (raster.size,), Input()) for index, raster in enumerate(self.rasters)]
+        synapses = tuple(box.projections(Network((*sources, Population("tried", (box.size,), Unmodelled()))), "tried"))
         heard = [int(projection.source) for projection in synapses] or [0]
-        inputs = tuple(Population(names[index], (self.rasters[index].size,), Input()) for index in heard)
+        inputs = tuple(sources[index] for index in heard)
         stimulus = Raster.side_by_side([self.rasters[index] for index in heard])
 
         def run(model: Model) -> Trial:

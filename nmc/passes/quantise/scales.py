@@ -31,3 +31,13 @@ def grid_levels(weights: list[Array], heaviest: float, most: int) -> Array:
     sample = np.concatenate([weight.ravel()[:: max(weight.size // GRID_SAMPLE, 1)] for weight in weights]) / heaviest
     multiples = np.arange(1, most + 1)[:, None] * sample
     return np.flatnonzero(np.abs(multiples - np.rint(multiples)).max(axis=1) < GRID_TOLERANCE) + 1
+
+
+def keeping_bias(scale: Array, bias: Parameter, finer: Array | None = None) -> Array:
+    """The largest scale up to this one at which the bias is whole, since its error would add up in every step.
+
+    A bias of less than a unit becomes one unit if that takes no more than the scale `finer`.
+    """
+    scale, size = np.broadcast_arrays(scale, np.abs(bias))
+    units = np.maximum(np.floor(size * scale), size * (scale if finer is None else finer) >= 1)
+    return np.asarray(np.divide(units, size, out=scale.copy(), where=units > 0))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nmc.errors import FitError
-from nmc.ir.arrays import Array, offsets, owners, ranks, spans
+from nmc.ir.arrays import Array, largest_by, offsets, owners, ranks, spans
 from nmc.ir.network import Network, Population
 from nmc.ir.projections import Projection, Sparse
 from nmc.targets.spinnaker.neurons import DelayStage
@@ -102,7 +102,7 @@ def add_delay_cores(network: Network, cluster: Array, core: CoreSettings) -> tup
         np.maximum.at(last_stage, source, stage)
         late.append(_Late(replace(moved, delay=(rest + 1).astype(np.uint16)), source, stage))
     block = _blocks(cluster, last_stage, steps)
-    slot, sizes, stages = ranks(block), np.bincount(block), _largest(last_stage, block)
+    slot, sizes, stages = ranks(block), np.bincount(block), largest_by(block, last_stage, block.max() + 1)
     first_relay = offsets(stages * sizes)
 
     def relay(source: Array, stage: Array) -> Array:
@@ -128,15 +128,9 @@ def add_delay_cores(network: Network, cluster: Array, core: CoreSettings) -> tup
 
 def _blocks(cluster: Array, last_stage: Array, steps: int) -> Array:
     """A number for each neuron's delay core. Where one cannot serve a whole cluster, each takes an aligned block."""
-    most = sources_served(_largest(last_stage, cluster), steps)
+    most = sources_served(largest_by(cluster, last_stage, cluster.max() + 1), steps)
     size = np.where(most >= np.bincount(cluster), most, np.exp2(np.floor(np.log2(most)))).astype(np.int64)
     return offsets(-(-np.bincount(cluster) // size))[cluster] + ranks(cluster) // size[cluster]
-
-
-def _largest(values: Array, group: Array) -> Array:
-    largest = np.zeros(group.max() + 1, np.int64)
-    np.maximum.at(largest, group, values)
-    return largest
 
 
 def too_long(network: Network, depths: dict[str, int]) -> list[Projection]:

@@ -12,16 +12,14 @@ from nmc.ir.network import Network, Population
 from nmc.ir.neurons import Poisson
 from nmc.ir.resources import Demands, Labels, Resource
 from nmc.ir.spikes import Activity
-from nmc.targets.spinnaker.core_pairs import core_pairs
+from nmc.passes.peak_events import BUSY_SHARE, busiest_step
+from nmc.passes.route.core_pairs import core_pairs
 from nmc.targets.spinnaker.delays import RING_CELLS, ring_depths, ring_steps, too_long
-from nmc.targets.spinnaker.events import busiest_step
 from nmc.targets.spinnaker.memory import LEAST_TABLE_BYTES, lay_out, spare_words, table_room
 from nmc.targets.spinnaker.neurons import DelayStage, StockNeuron
 from nmc.targets.spinnaker.settings import MAX_STAGES, ROW_HEADER, SDRAM, CoreSettings, index_bits
 from nmc.targets.spinnaker.unstructured import unstructured, whole_cores
 
-BUSY_SHARE = 0.8
-"""The part of a step that synaptic events may take. Packets need the rest to arrive."""
 SLOT_GRAIN = 2.0**-20
 """Shares of a core are multiples of this, so that their sums are exact."""
 
@@ -47,7 +45,9 @@ def demands(network: Network, activity: Activity, core: CoreSettings, sdram: int
         # A lower bound. Padding and empty rows depend on the partition, so `sdram_use` has the last word.
         Resource(SDRAM, sdram, 4.0 * network.fan_in(), 4.0 * ROW_HEADER, remedy="give its neurons fewer synapses"),
     )
-    return Demands(resources, together=whole_cores(network, unstructured(network), resources, mixed=False), notes=notes)
+    random = unstructured(network)
+    together = whole_cores(network, random, resources, mixed=False) if random else None
+    return Demands(resources, together=together, notes=notes)
 
 
 def sdram_use(network: Network, cluster: Array, core: CoreSettings) -> Array:

@@ -9,16 +9,17 @@ from typing import Any
 import numpy as np
 
 from nmc.errors import FitError
-from nmc.ir.arrays import Array, owners
+from nmc.ir.arrays import Array
 from nmc.ir.fabric import Fabric
 from nmc.ir.findings import Findings
 from nmc.ir.mapping import Mapping, Trees
 from nmc.ir.network import Network, Population
 from nmc.ir.neurons import Model
-from nmc.ir.rows import sort_by_source
+from nmc.ir.rows import members_of
 from nmc.jit import thread_map
 from nmc.passes.route.minimise import Table
 from nmc.targets.base import Emitted
+from nmc.targets.encoding import Edges
 from nmc.targets.spinnaker import files, rows
 from nmc.targets.spinnaker.boards import Boards, describe_boards
 from nmc.targets.spinnaker.delays import stage_steps
@@ -83,16 +84,11 @@ class _CoreWriter:
         self.network, self.keys, self.settings, self.folder = network, keys, core, folder
         self.places = [files.place_of(mapping.topology, used) for used in keys.cores]
         self.cluster, self.slot = np.searchsorted(keys.cores, mapping.core), mapping.slots()
-        self.first, self.members = sort_by_source(self.cluster, len(keys.cores))
-        self.sends = sends[self.members[self.first[:-1]]]
-        self.population_of = owners(network.start)
+        self.members, self.sends = members_of(self.cluster, len(keys.cores)), sends
         self.structs = [_structs(population) for population in network.populations]
         self.feeder = np.zeros(network.neurons, np.int64)
-        for projection in network.projections:
-            if isinstance(network[projection.target].model, DelayStage):
-                sparse = projection.to_sparse()
-                source = owners(sparse.start) + network.span(projection.source).start
-                self.feeder[network.span(projection.target)][sparse.post] = source
+        feeds = Edges.of(network, (p for p in network.projections if isinstance(network[p.target].model, DelayStage)))
+        self.feeder[feeds.post] = feeds.pre
 
     def write_all(self) -> Array:
         """The bytes that each core takes in SDRAM."""
@@ -112,37 +108,36 @@ class _CoreWriter:
 
     def _held(self, cluster: int) -> list[tuple[int, Array]]:
         """Each population with neurons on this core, and their indices, in order of slot."""
-        members = self.members[self.first[cluster] : self.first[cluster + 1]].astype(np.int64)
-        position = self.population_of[members]
+        members = self.members[cluster]
+        position = self.network.population_of(members)
         return [(p, members[position == p] - self.network.start[p]) for p in np.unique(position).tolist()]
 
     def _neuron_core(self, synapses: rows.Synapses) -> int:
-        cluster, keys = synapses.cluster, self.keys
+        cluster, keys, population = synapses.cluster, self.keys, self._population(synapses.cluster)
         neuron_bits = index_bits(keys.sizes[cluster])
         delay_bits = index_bits(rows.longest_delay(synapses.word, neuron_bits))
-        room = table_room(self.settings, self._model(cluster), keys.sizes[cluster], neuron_bits, delay_bits)
-        matrices = lay_out(
-            *rows.longest_rows(synapses.sender, keys), keys.size_of_block, room, spare_words(self._model(cluster))
-        )
+        room = table_room(self.settings, population.model, keys.sizes[cluster], neuron_bits, delay_bits)
+        sources, longest = rows.longest_rows(synapses.sender, keys)
+        matrices = lay_out(sources, longest, keys.size_of_block, room, spare_words(population.model))
         parts = {
             files.NEURONS: self._neurons(cluster, neuron_bits, delay_bits),
             files.POPULATION_TABLE: rows.population_table(matrices, keys.shift),
             files.ROWS: rows.pack_rows(synapses.sender, synapses.word, matrices, keys.slot_bits),
         }
-        population, _ = self.network.locate(self.members[self.first[cluster]])
         rules = [p.plasticity for p in self.network.into(population.name) if isinstance(p.plasticity, StockSTDP)]
         if rules:
             parts[files.PLASTICITY] = _plasticity_words(rules)
         return sum(self._write(cluster, part, words) for part, words in parts.items())
 
-    def _model(self, cluster: int) -> Model:
-        return self.network.locate(self.members[self.first[cluster]])[0].model
+    def _population(self, cluster: int) -> Population:
+        """The first of those on a core, which all run one program."""
+        return self.network.locate(self.members[cluster][0])[0]
 
     def _neurons(self, cluster: int, neuron_bits: int = 0, delay_bits: int = 0) -> Array:
-        model, size = self._model(cluster), int(self.keys.sizes[cluster])
+        model, size = self._population(cluster).model, int(self.keys.sizes[cluster])
         header = files.Header(files.VERSION, files.KINDS.index(_kind(model)), self._key(cluster), size)
         if isinstance(model, DelayStage):
-            feeders = np.unique(self.feeder[self.members[self.first[cluster] : self.first[cluster + 1]]])
+            feeders = np.unique(self.feeder[self.members[cluster]])
             source_key = self._key(self.cluster[feeders[0]]) + (int(self.slot[feeders[0]]) << COLOUR_BITS)
             return np.array([*header, *files.Extension(source_key, len(feeders), stage_steps(self.settings))])
         if isinstance(model, StockNeuron):
@@ -152,7 +147,8 @@ class _CoreWriter:
         return np.concatenate([header, *(np.concatenate(struct).ravel() for struct in zip(*held, strict=True))])
 
     def _key(self, cluster: int) -> int:
-        return int(self.keys.block[cluster]) << self.keys.shift if self.sends[cluster] else files.NO_KEY
+        sends = self.sends[self.members[cluster][0]]
+        return int(self.keys.block[cluster]) << self.keys.shift if sends else files.NO_KEY
 
     def _write(self, cluster: int, part: str, words: Array) -> int:
         path = files.core_file(self.folder, self.places[cluster], part)

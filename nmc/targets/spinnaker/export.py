@@ -9,12 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nmc.errors import FitError, InputError
-from nmc.ir.arrays import Array, one_or_each, owners, ranks
+from nmc.ir.arrays import Array, largest_by, one_or_each, ranks
 from nmc.ir.machine import Layout, Machine
 from nmc.ir.network import Network
 from nmc.ir.neurons import Input, Model
-from nmc.ir.rows import sort_by_source
+from nmc.ir.projections import Projection
+from nmc.ir.rows import members_of
 from nmc.sim.network import observed
+from nmc.targets.encoding import Edges
 from nmc.targets.script import Script
 from nmc.targets.spinnaker import boards
 from nmc.targets.spinnaker.delays import sources_served, stage_steps
@@ -67,16 +69,12 @@ def script(chip: SpinnakerTarget, layout: Layout, machine: Machine) -> Script:
         raise InputError("the build holds integers that SpiNNaker's stock programs cannot be given; compile it again")
     is_relay = network.for_each_neuron(lambda population: isinstance(population.model, DelayStage))
     used = np.unique(mapping.core[~is_relay])
-    core_of = np.where(is_relay, len(used), np.searchsorted(used, mapping.core))
-    first, members = sort_by_source(core_of, len(used) + 1)
-    members_of = [mine[np.argsort(layout.slot[mine])] for mine in np.split(members, first[1:-1])[:-1]]
-    models = [network.locate(mine[0])[0].model for mine in members_of]
-    cores = [
-        _core(network, mine, place_of(mapping.topology, core)) for mine, core in zip(members_of, used, strict=True)
-    ]
+    core_of = np.where(is_relay, -1, np.searchsorted(used, mapping.core))
+    members = [mine[np.argsort(layout.slot[mine])] for mine in members_of(core_of, len(used))]
+    models = [network.locate(mine[0])[0].model for mine in members]
+    cores = [_core(network, mine, place_of(mapping.topology, core)) for mine, core in zip(members, used, strict=True)]
     synapses, relayed = _synapses(network, is_relay)
-    longest = np.ones(len(used), np.int64)
-    np.maximum.at(longest, core_of[synapses.post], synapses.delay + (synapses.kind >= LEARNS))
+    longest = largest_by(core_of[synapses.post], synapses.delay + (synapses.kind >= LEARNS), len(used))
     longest[core_of[synapses.post[relayed]]] = stage_steps(chip.core)
     for core, model, steps in zip(cores, models, longest.tolist(), strict=True):
         if isinstance(model, StockNeuron):
@@ -149,19 +147,18 @@ def _weight_unit(model: StockNeuron, inhibits: bool) -> float:
 
 def _synapses(network: Network, is_relay: Array) -> tuple[_Synapses, Array]:
     """With delay cores folded into the delays, and whether each passed through one."""
-    parts = [np.zeros((len(_Synapses._fields), 0), np.int32)]
-    for sparse in (projection.to_sparse() for projection in network.projections):
-        pre, post = (
-            owners(sparse.start) + network.span(sparse.source).start,
-            sparse.post + network.span(sparse.target).start,
-        )
-        kind = LEARNS + sparse.plasticity.inhibits if isinstance(sparse.plasticity, StockSTDP) else sparse.weight < 0
-        parts.append(np.array(np.broadcast_arrays(pre, post, sparse.weight, sparse.delay, kind), np.int32))
-    listed = _Synapses(*np.concatenate(parts, axis=1))
+    edges = Edges.of(network, network.projections)
+    plastic_kind = np.repeat([*map(_plastic_kind, network.projections)], [p.synapses for p in network.projections])
+    kinds = np.where(plastic_kind, plastic_kind, edges.weight < 0)
+    listed = _Synapses(*np.array([edges.pre, edges.post, edges.weight, edges.delay, kinds], np.int32))
     sender, wait, feeds = np.arange(network.neurons), np.zeros(network.neurons, np.int32), is_relay[listed.post]
     sender[listed.post[feeds]], wait[listed.post[feeds]] = listed.pre[feeds], listed.delay[feeds]
     pre, post, weight, delay, kind = (column[~feeds] for column in listed)
     return _Synapses(sender[pre], post, weight, delay + wait[pre], kind), is_relay[pre]
+
+
+def _plastic_kind(projection: Projection) -> int:
+    return LEARNS + projection.plasticity.inhibits if isinstance(projection.plasticity, StockSTDP) else 0
 
 
 def _links(synapses: _Synapses, core_of: Array, slot: Array, models: list[Model]) -> Iterator[dict[str, Any]]:

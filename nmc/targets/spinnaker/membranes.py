@@ -12,7 +12,7 @@ from nmc.ir.features import rest
 from nmc.ir.formats import NumberFormat
 from nmc.ir.parts import Adaptation, Firing, Linear, Quadratic
 from nmc.ir.rounding import Account
-from nmc.passes.quantise.scales import largest_scale, power_of_two
+from nmc.passes.quantise.scales import keeping_bias, largest_scale, power_of_two
 from nmc.targets.spinnaker import neurons
 from nmc.targets.spinnaker.neurons import LARGEST, ONE, divide
 from nmc.targets.spinnaker.synapses import Wired, nearest_tau
@@ -93,8 +93,8 @@ class LeakyMembrane:
         exact = self.integrates & np.all(units == np.rint(units), axis=0) & (units[0] > 0)
         common = np.bitwise_or.reduce(np.abs(units).astype(np.int64), axis=0)
         coarsest = scale / np.maximum(common & -common, 1)
-        whole_bias = largest_scale([(self.drift, np.maximum(np.floor(np.abs(units[1])), 1))])
-        fits = self.integrates & (whole_bias * self.span <= WINDOW) & (whole_bias <= 2 * scale)
+        whole_bias = keeping_bias(scale, self.drift, finer=2 * scale)
+        fits = self.integrates & (whole_bias * self.span <= WINDOW)
         return np.where(exact, coarsest, np.where(fits, whole_bias, scale)), exact
 
     def words(self, scale: Array, exact: Array, account: Account) -> dict[str, Any]:

@@ -5,30 +5,34 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import ClassVar
 
+import numpy as np
+
 from nmc.ir.findings import Findings
 from nmc.ir.settings import MeshSettings
 from nmc.passes.base import Pass, Stage
+from nmc.passes.partition.for_trees import MapForTrees, on_fewest_routers
 from nmc.passes.program import Program
-from nmc.passes.standard import Partition
 from nmc.targets.spinnaker import boards
 from nmc.targets.spinnaker.delays import add_delay_cores
 from nmc.targets.spinnaker.demands import sdram_use
 from nmc.targets.spinnaker.routing import route
 from nmc.targets.spinnaker.settings import SDRAM, CoreSettings, MachineSettings
-from nmc.targets.spinnaker.strategy import own_mapping
+from nmc.targets.spinnaker.unstructured import whole_cores
 
 
 @dataclass(frozen=True)
-class FillChips(Pass):
-    """Fill cores layer by layer, and place them where their multicast trees are cheapest."""
-
-    stage: ClassVar[Stage] = "partition"
-    replaces_stage: ClassVar[bool] = True
-    keeps_limits: ClassVar[bool] = True
+class FillChips(MapForTrees):
+    """Cut a network that is all random wiring into full cores. Any other goes to `map-for-trees`."""
 
     def run(self, program: Program) -> Program:
-        mapping = own_mapping(program.problem)
-        return Partition().run(program) if mapping is None else program.with_mapping(mapping)
+        network, demands = program.network, program.problem.demands
+        all_random = demands.together is not None and demands.together.min() >= 0
+        if all_random and not program.pins and all(np.max(r.per_neuron) <= r.limit for r in demands.resources):
+            # Nearly every spike visits every chip, wherever the cores lie.
+            cluster = whole_cores(network, list(network.populations), demands.resources, mixed=True)
+            if mapping := on_fewest_routers(program.chip, cluster):
+                return program.with_mapping(mapping)
+        return super().run(program)
 
 
 @dataclass(frozen=True)
@@ -43,9 +47,8 @@ class AddDelayCores(Pass):
         core = program.setting("core", CoreSettings)
         network, cluster = add_delay_cores(program.network, program.partition, core)
         findings = Findings(metrics={"delay_cores": float(cluster.max() + 1 - program.clusters)})
-        return program.with_expansion(network, cluster, {SDRAM: sdram_use(network, cluster, core)}).with_findings(
-            findings
-        )
+        usage = {SDRAM: sdram_use(network, cluster, core)}
+        return program.with_expansion(network, cluster, usage).with_findings(findings)
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from nmc.errors import FitError
 from nmc.ir.arrays import Array, owners
 from nmc.ir.fabric import Fabric
 from nmc.ir.mapping import Mapping, Problem, Trees
+from nmc.passes.route.core_pairs import CorePairs, core_pairs
 from nmc.passes.route.multicast import grow_trees
-from nmc.targets.spinnaker.core_pairs import CorePairs, core_pairs
 from nmc.targets.spinnaker.settings import CORES_PER_CHIP
 from nmc.targets.spinnaker.tables import Tables
 
@@ -29,10 +29,6 @@ class Remedies(NamedTuple):
     sharing: Array
     """Its cores all send along one tree."""
 
-    @classmethod
-    def none(cls, topology: Fabric) -> Remedies:
-        return cls(*np.zeros((3, topology.routers), bool))
-
 
 def route(problem: Problem, mapping: Mapping, entries: Array) -> Mapping:
     """`entries` is each router's limit. While any is passed, the remedies are tried in order, the cheapest first.
@@ -42,10 +38,10 @@ def route(problem: Problem, mapping: Mapping, entries: Array) -> Mapping:
     cores = mapping.used_cores()
     cluster = np.searchsorted(cores, mapping.core)
     pairs = core_pairs(problem.network, cluster, measured=False)
-    remedies = Remedies.none(mapping.topology)
+    remedies = Remedies(*np.zeros((3, mapping.topology.routers), bool))
     for attempt in range(ATTEMPTS):
         mapping = replace(mapping, core=cores[cluster].astype(np.int32))
-        trees = core_trees(mapping.topology, cores, cluster, pairs, remedies)
+        trees = _core_trees(mapping.topology, cores, cluster, pairs, remedies)
         tables = Tables(mapping, trees)
         full = np.array([router for router in tables.routers if tables.overflows(router, int(entries[router]))], int)
         if not len(full):
@@ -63,10 +59,9 @@ def route(problem: Problem, mapping: Mapping, entries: Array) -> Mapping:
     raise _too_full(problem, mapping, tables, int(full[0]), entries)
 
 
-def core_trees(topology: Fabric, cores: Array, cluster: Array, pairs: CorePairs, remedies: Remedies) -> Trees:
+def _core_trees(topology: Fabric, cores: Array, cluster: Array, pairs: CorePairs, remedies: Remedies) -> Trees:
     """A tree for each cluster that sends. `cores` has each cluster's core, and `cluster` each neuron's cluster."""
-    senders, first = np.unique(pairs.source, return_index=True)
-    targets = np.split(cores[pairs.target], first)[1:]
+    senders, targets = pairs.destinations(cores)
     for router in np.flatnonzero(remedies.sharing):
         if len(mates := np.flatnonzero(cores[senders] // CORES_PER_CHIP == router)):
             shared = np.unique(np.concatenate([targets[mate] for mate in mates]))

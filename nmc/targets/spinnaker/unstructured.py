@@ -40,15 +40,11 @@ def unstructured(network: Network) -> list[Population]:
     ]
 
 
-def whole_cores(
-    network: Network, populations: list[Population], resources: tuple[Resource, ...], mixed: bool
-) -> Array | None:
+def whole_cores(network: Network, populations: list[Population], resources: tuple[Resource, ...], mixed: bool) -> Array:
     """A number for each core's worth of these populations' neurons, and -1 for all others.
 
     If `mixed`, a population starts in the core that the one before it left part full.
     """
-    if not populations:
-        return None
     sdram = next(resource.limit for resource in resources if resource.name == SDRAM)
     kind = next(resource.labels[0].of_neuron for resource in resources if resource.labels)
     shares = [np.divide(r.per_neuron, r.limit) for r in resources if np.ndim(r.per_neuron)]

@@ -11,8 +11,7 @@ from nmc.ir.network import Network, Population
 from nmc.ir.projections import Dense
 from nmc.ir.resources import Demands, Labels, Resource
 from nmc.ir.spikes import Activity
-from nmc.targets.spinnaker.demands import BUSY_SHARE
-from nmc.targets.spinnaker.events import busiest_step
+from nmc.passes.peak_events import BUSY_SHARE, busiest_step
 from nmc.targets.spinnaker2.neuron import Spinnaker2Neuron
 from nmc.targets.spinnaker2.settings import PROGRAMS, ROUTING_ENTRY, ROW_ALIGNMENT, ROW_HEADER, Spinnaker2Core, Variant
 
@@ -48,10 +47,8 @@ def demands(network: Network, activity: Activity, core: Spinnaker2Core, events_a
         ),
     ]
     if np.isfinite(events_a_step):
-        events, remedy = (
-            busiest_step(network, activity, plastic_cost=1.0),
-            "give each step longer with --set noc.tick_ns",
-        )
+        events = busiest_step(network, activity, plastic_cost=1.0)
+        remedy = "give each step longer with --set noc.tick_ns"
         resources.append(Resource("synaptic events a step", BUSY_SHARE * events_a_step, events, remedy=remedy))
     return Demands(tuple(resources), notes=("the memory for input spikes and for recording is not counted",))
 

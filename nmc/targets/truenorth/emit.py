@@ -11,13 +11,13 @@ import numpy as np
 
 from nmc.ir.arrays import Array, offsets, spans
 from nmc.ir.network import Network
-from nmc.ir.rows import sort_by_source
+from nmc.ir.rows import members_of
 from nmc.ir.spikes import Raster
 from nmc.passes.program import Program
 from nmc.sim.network import simulate
+from nmc.targets.truenorth.addresses import Addresses, assign_addresses
 from nmc.targets.truenorth.expand.crossbars import Axons, Crossbars
 from nmc.targets.truenorth.files import CONFIG, INPUT, PORTS, PORTS_VERSION, Config, InputAxons, Ports
-from nmc.targets.truenorth.floor_plan import FloorPlan, floor_plan
 from nmc.targets.truenorth.neuron import REGISTERS, table_of
 from nmc.targets.truenorth.settings import TYPES, CoreSettings
 
@@ -33,12 +33,12 @@ _NEURON = (
 
 def write(folder: Path, program: Program, core: CoreSettings) -> None:
     network, crossbars = program.network, Crossbars.of(program)
-    plan = floor_plan(crossbars, program.placement, core.axons)
+    addresses = assign_addresses(crossbars, program.placement, core.axons)
     config = Config(
         num_neurons=core.neurons,
         num_axons=core.axons,
-        num_cores_x=plan.size[0],
-        num_cores_y=plan.size[1],
+        num_cores_x=addresses.size[0],
+        num_cores_y=addresses.size[1],
         num_weights=TYPES,
         max_tick_offset=core.max_delay + 1,
         neuron_reset_type=0,
@@ -46,7 +46,7 @@ def write(folder: Path, program: Program, core: CoreSettings) -> None:
     (folder / CONFIG).write_text(config.model_dump_json(indent=1) + "\n")
     fed = crossbars.axons.take(program.partition[crossbars.axons.sender] < 0)
     fed = fed.take(np.argsort(fed.sender, kind="stable"))
-    columns = fed.sender, *plan.place[fed.core].T, fed.number, fed.delay, fed.level
+    columns = fed.sender, *addresses.place[fed.core].T, fed.number, fed.delay, fed.level
     inputs = InputAxons(
         **{name: column.tolist() for name, column in zip(InputAxons.model_fields, columns, strict=True)}
     )
@@ -54,11 +54,11 @@ def write(folder: Path, program: Program, core: CoreSettings) -> None:
     ports = Ports(version=PORTS_VERSION, first_output_line=latency + 1, inputs=inputs)
     (folder / PORTS).write_text(ports.model_dump_json() + "\n")
     with (folder / INPUT).open("wb") as file:
-        bus = {"coordinates": plan.bus, "num_outputs": len(crossbars.bus)}
+        bus = {"coordinates": addresses.bus, "num_outputs": len(crossbars.bus)}
         file.write(b'{"output_bus":%s,\n"packets":[' % json.dumps(bus).encode())
-        file.writelines(_separated(_packets(network, fed, plan, program.profile.stimulus, core.max_delay)))
+        file.writelines(_separated(_packets(network, fed, addresses, program.profile.stimulus, core.max_delay)))
         file.write(b'],\n"cores":[')
-        file.writelines(_separated(_cores(crossbars, table_of(network, "registers"), plan)))
+        file.writelines(_separated(_cores(crossbars, table_of(network, "registers"), addresses)))
         file.write(b"]}\n")
 
 
@@ -72,7 +72,7 @@ def _objects(template: str, rows: Array) -> str:
     return "[" + ",".join([template] * len(rows)) % tuple(rows.ravel().tolist()) + "]"
 
 
-def _packets(network: Network, fed: Axons, plan: FloorPlan, stimulus: Raster, max_delay: int) -> Iterator[bytes]:
+def _packets(network: Network, fed: Axons, addresses: Addresses, stimulus: Raster, max_delay: int) -> Iterator[bytes]:
     """The first sample, slot by slot. The host waits out the part of a delay that a packet cannot hold."""
     step, source, count = _source_spikes(network, stimulus)
     own = offsets(np.bincount(fed.sender, minlength=network.neurons))
@@ -82,9 +82,8 @@ def _packets(network: Network, fed: Axons, plan: FloorPlan, stimulus: Raster, ma
     axon, step = axon[carried], np.repeat(step, fan_out)[carried]
     tick = np.minimum(fed.delay[axon], max_delay - 1)
     slot = step + fed.delay[axon] - tick
-    start, order = sort_by_source(slot, max(stimulus.steps, int(slot.max(initial=0)) + 1))
-    for due in np.split(order, start[1:-1]):
-        aims = np.column_stack([plan.place[fed.core[axon[due]]], fed.number[axon[due]], tick[due]])
+    for due in members_of(slot, max(stimulus.steps, int(slot.max(initial=0)) + 1)):
+        aims = np.column_stack([addresses.place[fed.core[axon[due]]], fed.number[axon[due]], tick[due]])
         yield _objects(_PACKET, aims).encode()
 
 
@@ -99,13 +98,12 @@ def _source_spikes(network: Network, stimulus: Raster) -> tuple[Array, Array, Ar
     return step, numbers[neuron], count
 
 
-def _cores(crossbars: Crossbars, registers: Array, plan: FloorPlan) -> Iterator[bytes]:
+def _cores(crossbars: Crossbars, registers: Array, addresses: Addresses) -> Iterator[bytes]:
     wiring, axons = crossbars.wiring, crossbars.axons
-    start, order = sort_by_source(wiring.core + 1, len(plan.place) + 1)
-    members = np.split(order, start[1:-1])[1:]
-    types = np.split(axons.type, np.searchsorted(axons.core, np.arange(1, len(plan.place))))
-    for place, mine, own_types in zip(plan.place.tolist(), members, types, strict=False):
-        aim = plan.destination[mine] - [*place, 0, 0]
+    members = members_of(wiring.core, len(addresses.place))
+    types = np.split(axons.type, np.searchsorted(axons.core, np.arange(1, len(addresses.place))))
+    for place, mine, own_types in zip(addresses.place.tolist(), members, types, strict=False):
+        aim = addresses.destination[mine] - [*place, 0, 0]
         neurons = _objects(_NEURON, np.hstack([aim, registers[mine], wiring.terms[mine]]))
         head = f'{{"coordinates":{place},"axons":{own_types.tolist()},\n"neurons":{neurons},\n"connections":['
         yield head.encode() + _matrix(wiring.bits[mine], max(len(own_types), 1)) + b"]}"

@@ -11,8 +11,8 @@ from nmc.ir.arrays import Array
 from nmc.ir.mapping import Mapping, Problem
 from nmc.ir.spikes import Activity
 from nmc.passes.mapper import place_clusters
+from nmc.targets.truenorth.addresses import assign_addresses
 from nmc.targets.truenorth.expand.crossbars import Crossbars
-from nmc.targets.truenorth.floor_plan import floor_plan
 
 ATTEMPTS = 6
 PULL = 8.0
@@ -43,5 +43,5 @@ def within_reach(problem: Problem, crossbars: Crossbars, mapping: Mapping, reach
 
 def _distances(crossbars: Crossbars, mapping: Mapping, core_axons: int) -> Array:
     """How far each neuron's packets go along x or y, whichever is more."""
-    plan, cluster = floor_plan(crossbars, mapping, core_axons), crossbars.wiring.core
-    return np.where(cluster >= 0, np.abs(plan.destination[:, :2] - plan.place[cluster]).max(axis=1), 0)
+    addresses, cluster = assign_addresses(crossbars, mapping, core_axons), crossbars.wiring.core
+    return np.where(cluster >= 0, np.abs(addresses.destination[:, :2] - addresses.place[cluster]).max(axis=1), 0)

@@ -201,21 +201,26 @@ def _search_sums(terms: Array, span: int, search: _Search) -> None:
         done += 1
 
 
+@subkernel
+def _split_by_search(weights: Array, terms: Array, search: _Search, counts: Array) -> None:
+    """Walk back from each weight's cell to that of 0, counting the terms on the way."""
+    span = _largest(weights) + _largest(terms)
+    _search_sums(terms, span, search)
+    for entry, weight in enumerate(weights):
+        cell = span + weight
+        found = search.last_term[cell] != _NOT_FOUND
+        for term in range(TYPES):
+            counts[entry, term] = 0 if found else UNREACHABLE // TYPES
+        while found and cell != span:
+            term = search.last_term[cell]
+            counts[entry, term] += 1
+            cell -= terms[term]
+
+
 @lean_kernel
 def _split(start: Array, weight: Array, terms: Array, sums: Array, search: _Search, counts: Array) -> None:
     """Use each term at most once if that makes every weight of the neuron, so that a source needs one axon a type."""
     for neuron in range(len(terms)):
         first, last = start[neuron], start[neuron + 1]
-        if _split_into_subsets(weight[first:last], terms[neuron], sums, counts[first:last]):
-            continue
-        span = _largest(weight[first:last]) + _largest(terms[neuron])
-        _search_sums(terms[neuron], span, search)
-        for entry in range(first, last):
-            cell = span + weight[entry]
-            found = search.last_term[cell] != _NOT_FOUND
-            for term in range(TYPES):
-                counts[entry, term] = 0 if found else UNREACHABLE // TYPES
-            while found and cell != span:
-                term = search.last_term[cell]
-                counts[entry, term] += 1
-                cell -= terms[neuron, term]
+        if not _split_into_subsets(weight[first:last], terms[neuron], sums, counts[first:last]):
+            _split_by_search(weight[first:last], terms[neuron], search, counts[first:last])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -67,6 +68,7 @@ def decode_synapses(
     The rows are read twice, to count and then to fill, so that no array is ever larger than it has to be.
     """
     span, start = network.span(target.name), np.zeros(network.neurons + 1, np.int64)
+    wanted = int(rule.inhibits) if rule else STATIC
     for _ in ("count", "fill"):
         decoded = _Decoded(start[:-1].copy(), *(np.empty(start[-1], t) for t in (np.int32, np.float32, np.uint16)))
         for core in cores:
@@ -74,36 +76,12 @@ def decode_synapses(
             path = files.core_file(folder, core.place, files.ROWS)
             table = _read_table(files.core_file(folder, core.place, files.POPULATION_TABLE))
             slots = np.where(inside, core.neurons - span.start, -1)
-            data = _CoreData(
-                *table,
-                read_words(path),
-                core.header.neuron_bits,
-                core.header.delay_bits,
-                slots,
-                bool(core.rules),
-                int(rule.inhibits) if rule else STATIC,
-            )
+            bits = core.header.neuron_bits, core.header.delay_bits
+            data = _CoreData(*table, read_words(path), *bits, slots, bool(core.rules), wanted)
             if damage := _read_rows(data, heard(core), key, decoded):
                 raise InputError(f"{path} is damaged: {DAMAGE[damage]}")
         start = offsets(decoded.cursor - start[:-1])
-    projections = []
-    for source, first, last in zip(network.populations, network.start, network.start[1:], strict=False):
-        if start[last] > start[first]:
-            post, weight, delay = (array[start[first] : start[last]] for array in decoded[1:])
-            rows = start[first : last + 1] - start[first]
-            projections.append(
-                Sparse(
-                    source=source.name,
-                    target=target.name,
-                    start=rows,
-                    post=post,
-                    weight=weight,
-                    delay=delay,
-                    targets=target.size,
-                    plasticity=rule,
-                )
-            )
-    return projections
+    return [replace(p, plasticity=rule) if rule else p for p in network.by_source(target.name, start, *decoded[1:])]
 
 
 def table_faults(path: Path) -> list[str]:

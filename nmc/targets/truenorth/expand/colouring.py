@@ -20,6 +20,8 @@ from nmc.targets.truenorth.terms import axons_of
 UNUSED = -1
 NO_FIT, TAKES_SPARE_TYPE, TAKES_FREE_TYPE, HAS_TERM = range(4)
 """How well an axon type serves a term of a neuron, from worst to best."""
+ROW, TERM = range(2)
+"""The columns of the list of terms that wait for an axon type."""
 PER_NEURON_SERVED, FOR_NO_NEW_AXON = 1 << 20, 1 << 40
 """In the score of a type, each of these outweighs all that is smaller."""
 
@@ -90,7 +92,7 @@ def _best_type(neurons: _Neurons, waiting: Array, axons: Array) -> int:
     for axon_type in range(TYPES):
         score = 0
         for pair in range(len(waiting)):
-            fit = _fit(neurons, waiting[pair, 0], waiting[pair, 1], axon_type)
+            fit = _fit(neurons, waiting[pair, ROW], waiting[pair, TERM], axon_type)
             score += 0 if fit == NO_FIT else PER_NEURON_SERVED + fit
         if score and axons[axon_type]:
             score += FOR_NO_NEW_AXON
@@ -104,10 +106,10 @@ def _serve(neurons: _Neurons, waiting: Array, axon_type: int) -> int:
     """Put every waiting term that fits on this type. The others move to the front; returns how many they are."""
     left = 0
     for pair in range(len(waiting)):
-        row, term = waiting[pair, 0], waiting[pair, 1]
+        row, term = waiting[pair, ROW], waiting[pair, TERM]
         fit = _fit(neurons, row, term, axon_type)
         if fit == NO_FIT:
-            waiting[left, 0], waiting[left, 1] = row, term
+            waiting[left, ROW], waiting[left, TERM] = row, term
             left += 1
         else:
             neurons.table[row, axon_type] = term
@@ -115,18 +117,26 @@ def _serve(neurons: _Neurons, waiting: Array, axon_type: int) -> int:
     return left
 
 
+@subkernel
+def _serve_fixed(lines: Lines, line: int, neurons: _Neurons, axons: Array, waiting: Array) -> int:
+    """Give a line the `axons` that its neurons with fixed types need. The others' terms wait; returns how many."""
+    left = 0
+    for entry in range(lines.start[line], lines.start[line + 1]):
+        row = lines.row[entry]
+        for term in range(TYPES):
+            if not neurons.movable[row]:
+                axons[term] = max(axons[term], lines.counts[entry, term])
+            elif lines.counts[entry, term]:
+                waiting[left, ROW], waiting[left, TERM] = row, term
+                left += 1
+    return left
+
+
 @lean_kernel
 def _assign_types(lines: Lines, neurons: _Neurons, per_type: Array, waiting: Array) -> None:
     """Give each line the axons that its fixed neurons need, then the type that serves most of the rest, and so on."""
     for line in range(len(per_type)):
-        left = 0
-        for entry in range(lines.start[line], lines.start[line + 1]):
-            for term in range(TYPES):
-                if not neurons.movable[lines.row[entry]]:
-                    per_type[line, term] = max(per_type[line, term], lines.counts[entry, term])
-                elif lines.counts[entry, term]:
-                    waiting[left, 0], waiting[left, 1] = lines.row[entry], term
-                    left += 1
+        left = _serve_fixed(lines, line, neurons, per_type[line], waiting)
         while left:
             best = _best_type(neurons, waiting[:left], per_type[line])
             per_type[line, best] = max(per_type[line, best], 1)
@@ -150,18 +160,26 @@ def wire(sums: TermSums, colouring: Colouring, width: int) -> Crossbar:
     return Crossbar(colouring.neurons, weights, bits, lines.source[line], lines.delay[line], axon_type[column], level)
 
 
+@subkernel
+def _connect_term(term: int, needed: int, term_of_type: Array, first_of_type: Array, row: Array) -> None:
+    """Set `needed` bits of a neuron's row, under those of a line's axons whose type has the term."""
+    for axon_type in range(TYPES):
+        if term_of_type[axon_type] == term:
+            first = first_of_type[axon_type]
+            taken = min(needed, first_of_type[axon_type + 1] - first)
+            for column in range(first, first + taken):
+                row[column] = 1
+            needed -= taken
+
+
 @lean_kernel
 def _connect(lines: Lines, table: Array, first_column: Array, connected: Array) -> None:
-    """For each time that a term occurs in a weight, take one of the line's axons of a type that has the term."""
+    """A weight takes one of its line's axons for each time that a term occurs in it."""
     for line in range(len(lines.source)):
+        first_of_type = first_column[line * TYPES :]
         for entry in range(lines.start[line], lines.start[line + 1]):
             row = lines.row[entry]
             for term in range(TYPES):
-                needed = np.int64(lines.counts[entry, term])
-                for axon_type in range(TYPES if needed else 0):
-                    if table[row, axon_type] == term:
-                        first = first_column[line * TYPES + axon_type]
-                        taken = min(needed, first_column[line * TYPES + axon_type + 1] - first)
-                        for column in range(first, first + taken):
-                            connected[row, column] = 1
-                        needed -= taken
+                needed = int(np.int64(lines.counts[entry, term]))
+                if needed:
+                    _connect_term(term, needed, table[row], first_of_type, connected[row])

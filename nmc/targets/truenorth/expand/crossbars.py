@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from nmc.errors import InputError
-from nmc.ir.arrays import Array, offsets, one_or_each, ranks
+from nmc.ir.arrays import Array, offsets, ranks
 from nmc.ir.findings import Findings
 from nmc.ir.network import Network, Population
 from nmc.ir.projections import Sparse
 from nmc.ir.rows import sort_by_source
-from nmc.jit import lean_kernel
+from nmc.jit import lean_kernel, subkernel
 from nmc.passes.expand.splitters import DIRECT, Needs
 from nmc.passes.objective import wants_fewest_cores
 from nmc.passes.program import Program
@@ -146,9 +145,9 @@ class _Listed(NamedTuple):
     delay: Array
 
 
-def _projections_into(network: Network, target: Population, wiring: Wiring, axons: Axons) -> Iterator[Sparse]:
+def _projections_into(network: Network, target: Population, wiring: Wiring, axons: Axons) -> list[Sparse]:
     if target.model.is_source:
-        return
+        return []
     rows = Wiring(*(column[network.span(target.name)] for column in wiring))
     first_axon = np.searchsorted(axons.core, np.arange(rows.core.max() + 1, dtype=np.int32))
     counts, kinds = np.zeros(network.neurons, np.int64), (np.int32, np.int16, np.uint16)
@@ -156,36 +155,31 @@ def _projections_into(network: Network, target: Population, wiring: Wiring, axon
     start = offsets(counts)
     listed = _Listed(*(np.empty(start[-1], kind) for kind in kinds))
     _list_by_sender(rows, axons, first_axon, start.copy(), listed)
-    for position in np.flatnonzero(np.diff(start[network.start])):
-        own = start[network.start[position] : network.start[position + 1] + 1]
-        post, weight, delay = (column[own[0] : own[-1]] for column in listed)
-        yield Sparse(
-            source=network.populations[position].name,
-            target=target.name,
-            targets=target.size,
-            start=own - own[0],
-            post=post,
-            weight=weight,
-            delay=one_or_each(delay),
-        )
+    return network.by_source(target.name, start, *listed)
+
+
+@subkernel
+def _list_synapse(axons: Axons, axon: int, neuron: int, terms: Array, cursor: Array, listed: _Listed) -> None:
+    """Advance the sender's cursor, and list the synapse there unless the synapses are only being counted."""
+    entry = cursor[axons.sender[axon]]
+    cursor[axons.sender[axon]] += 1
+    if len(listed.post):
+        listed.post[entry] = neuron
+        listed.weight[entry] = terms[neuron, axons.type[axon]]
+        listed.delay[entry] = axons.delay[axon]
 
 
 @lean_kernel
 def _list_by_sender(rows: Wiring, axons: Axons, first_axon: Array, cursor: Array, listed: _Listed) -> None:
-    """Advance the sender's cursor for each set bit under an axon of level 0, and list it there if there is room."""
+    """Each set bit is a synapse. The axons of an input's higher levels only repeat those of level 0."""
     for neuron, core in enumerate(rows.core):
         for byte in range(rows.bits.shape[1]):
-            bits = np.int64(rows.bits[neuron, byte])
-            while bits:
-                axon = first_axon[core] + byte * 8 + _LOWEST_BIT[bits]
-                bits &= bits - 1
+            bits_left = np.int64(rows.bits[neuron, byte])
+            while bits_left:
+                axon = first_axon[core] + byte * 8 + _LOWEST_BIT[bits_left]
+                bits_left &= bits_left - 1
                 if axons.level[axon] == 0:
-                    entry = cursor[axons.sender[axon]]
-                    cursor[axons.sender[axon]] += 1
-                    if len(listed.post):
-                        listed.post[entry] = neuron
-                        listed.weight[entry] = rows.terms[neuron, axons.type[axon]]
-                        listed.delay[entry] = axons.delay[axon]
+                    _list_synapse(axons, axon, neuron, rows.terms, cursor, listed)
 
 
 def _findings(slots: Array, crossbar_cores: int, copies: int, relays: int) -> Findings:

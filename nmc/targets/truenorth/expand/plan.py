@@ -10,7 +10,7 @@ import numpy as np
 from nmc.errors import FitError
 from nmc.ir.arrays import Array, offsets, owners
 from nmc.ir.network import Network
-from nmc.ir.rows import sort_by_source
+from nmc.ir.rows import members_of
 from nmc.passes.expand.splitters import DIRECT, Needs, Room, first_fit, has_room_for_copies, with_relays, with_splitters
 from nmc.targets.truenorth.expand.colouring import Crossbar
 from nmc.targets.truenorth.expand.packing import Packer, first_within
@@ -37,8 +37,7 @@ class CorePlan:
     @classmethod
     def of(cls, network: Network, cluster: Array, packer: Packer) -> CorePlan:
         """Whatever the partition, the result fits, unless one neuron needs more copies than a core has slots."""
-        start, order = sort_by_source(cluster + 1, int(cluster.max()) + 2)
-        plan = cls(network, packer.fit(np.split(order.astype(np.int64), start[1:-1])[1:]), packer.core)
+        plan = cls(network, packer.fit(members_of(cluster, int(cluster.max()) + 1)), packer.core)
         room = float(packer.core.neurons)
         while len(crowded := np.flatnonzero(plan.by_core(plan.least_slots) > packer.core.neurons)):
             plan = plan.thinned(crowded, packer, room)

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from nmc.ir.arrays import Array, owners
+from nmc.passes.solver import repeatable_solver
 from nmc.targets.truenorth.expand.colouring import UNUSED, Colouring, completed
 from nmc.targets.truenorth.expand.lines import TermSums
 from nmc.targets.truenorth.settings import TYPES
 
 BUDGET = 0.5
-"""For one core, in CP-SAT's deterministic time, which counts work and so gives the same result on every machine."""
+"""For one core, in CP-SAT's deterministic time."""
 NEAR_MISS = 1.6
 """With more axons a line than this, the weights have no pattern for the solver to find."""
 
@@ -65,12 +66,9 @@ def _table(greedy: Colouring, repeats: Array, spare_axons: int) -> Array | None:
             model.add_implication(takes[line][axon_type], holds[row, term][axon_type])
     # A split line takes a second axon at least; `completed` finds how many it really does.
     model.add(sum(count * loose for count, loose in zip(repeats.tolist(), split, strict=True)) <= spare_axons // 2)
-    solver = cp_model.CpSolver()
-    solver.parameters.num_workers = 1
-    solver.parameters.max_deterministic_time = BUDGET
+    solver = repeatable_solver(BUDGET)
     solver.parameters.cp_model_presolve = False
     solver.parameters.linearization_level = 0
-    solver.parameters.catch_sigint_signal = False  # or Ctrl-C would only end this search
     if solver.solve(model) not in (cp_model.OPTIMAL, cp_model.FEASIBLE):
         return None
     table = np.full((len(greedy.neurons), TYPES), UNUSED, np.int8)

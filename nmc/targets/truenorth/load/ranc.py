@@ -22,6 +22,9 @@ from nmc.targets.truenorth.neuron import MODE, REGISTERS
 
 _MATRIX = re.compile(rb'"connections"\s*:\s*')
 _ONE, _COMMA, _OPEN, _CLOSE, _SPACE = b"1,[] "
+_IN_MATRIX, _IN_ROW = 1, 2
+"""Depths of brackets."""
+_PACKET_WORDS = 4
 _registers = itemgetter(*REGISTERS)
 
 
@@ -133,21 +136,21 @@ def _parse_matrix(text: Array, position: int, bits: Array) -> tuple[int, int]:
     last = _OPEN  # or _COMMA, or _ONE after any value
     while position < len(text):
         byte = text[position]
-        if _is_bit(byte) and depth == 2 and last != _ONE and column < bits.shape[1]:
+        if _is_bit(byte) and depth == _IN_ROW and last != _ONE and column < bits.shape[1]:
             values = _read_run(text[position:], bits[rows, column:])
             position += 2 * (values - 1)
             column += values
             last = _ONE
         elif byte == _COMMA and last == _ONE:
             last = _COMMA
-        elif byte == _OPEN and last != _ONE and depth < 2 and rows < len(bits):
+        elif byte == _OPEN and last != _ONE and depth < _IN_ROW and rows < len(bits):
             depth += 1
             column = 0
             last = _OPEN
-        elif byte == _CLOSE and depth == 1 and last != _COMMA:
+        elif byte == _CLOSE and depth == _IN_MATRIX and last != _COMMA:
             return position + 1, rows
-        elif byte == _CLOSE and depth == 2 and last != _COMMA:
-            depth = 1
+        elif byte == _CLOSE and depth == _IN_ROW and last != _COMMA:
+            depth = _IN_MATRIX
             rows += 1
             last = _ONE
         elif byte > _SPACE:
@@ -176,7 +179,7 @@ class _Compactor:
     def _core(self, item: dict[str, Any]) -> tuple[Array, Array, Array, Array]:
         config, bits = self.config, self.matrices[item["connections"]]
         place = _integers([item["coordinates"]], 2, "coordinates")
-        neurons = _integers(item["neurons"], 4 + len(REGISTERS) + config.num_weights, "a neuron's values")
+        neurons = _integers(item["neurons"], _PACKET_WORDS + len(REGISTERS) + config.num_weights, "a neuron's values")
         if len(neurons) > len(bits):
             raise InputError(f"core {place[0].tolist()} needs a row of connections for each neuron")
         neurons[:, :2] += place
@@ -196,13 +199,13 @@ def _grid(config: Config, document: dict[str, Any]) -> Grid:
     # The bus replaces a core in its cell, and a core that is listed twice counts as its later listing.
     cores = {tuple(core[0][0].tolist()): core for core in document["cores"]}
     cores.pop((bus[X], bus[Y]), None)
-    widths = 2, config.num_axons, 4 + len(REGISTERS) + config.num_weights, -(-config.num_axons // 8)
+    widths = 2, config.num_axons, _PACKET_WORDS + len(REGISTERS) + config.num_weights, -(-config.num_axons // 8)
     place, types, neurons, bits = (
         np.concatenate([np.zeros((0, width), kind), *(core[part] for core in cores.values())])
         for part, (width, kind) in enumerate(zip(widths, (np.int32, np.int32, np.int32, np.uint8), strict=True))
     )
-    destination, registers, weights = np.split(neurons, [4, 4 + len(REGISTERS)], axis=1)
-    slots = [_integers(slot, 4, "a packet's values") for slot in document["packets"]]
+    destination, registers, weights = np.split(neurons, [_PACKET_WORDS, _PACKET_WORDS + len(REGISTERS)], axis=1)
+    slots = [_integers(slot, _PACKET_WORDS, "a packet's values") for slot in document["packets"]]
     return Grid(
         config,
         place,
@@ -214,7 +217,7 @@ def _grid(config: Config, document: dict[str, Any]) -> Grid:
         destination,
         (int(bus[X]), int(bus[Y])),
         int(bus[2]),
-        np.concatenate([np.zeros((0, 4), np.int32), *slots]),
+        np.concatenate([np.zeros((0, _PACKET_WORDS), np.int32), *slots]),
         owners(offsets([len(slot) for slot in slots])),
         len(slots),
     )

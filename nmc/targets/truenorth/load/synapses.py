@@ -10,7 +10,7 @@ import numpy as np
 from nmc.ir.arrays import Array, offsets, one_or_each, owners, plain, spans
 from nmc.ir.network import Network
 from nmc.ir.projections import Sparse
-from nmc.jit import lean_kernel
+from nmc.jit import lean_kernel, subkernel
 from nmc.targets.truenorth.load.ranc import Grid
 
 _TRAILING_ZEROS = np.array([len(f"{byte:b}") - len(f"{byte:b}".rstrip("0")) for byte in range(256)], np.int8)
@@ -91,22 +91,26 @@ def _by_columns(bits: Array, start: Array) -> Array:
     return columns
 
 
+@subkernel
+def _walk_column(columns: _Columns, core: int, axon: int, rows: Array, post: Array, weight: Array) -> int:
+    """Count the set bits of one axon from rows[0] up to rows[1], and list their synapses if `post` has room."""
+    first_row, count = columns.first_row[core], 0
+    for byte in range((rows[0] - first_row) // 8, (rows[1] - first_row + 7) // 8):
+        bits_left = np.int64(columns.bits[core, axon, byte])
+        while bits_left:
+            row = first_row + byte * 8 + _TRAILING_ZEROS[bits_left]
+            bits_left &= bits_left - 1
+            in_range = rows[0] <= row < rows[1]
+            if in_range and len(post):
+                post[count] = columns.neuron[row]
+                weight[count] = columns.weights[row, columns.types[core, axon]]
+            count += in_range
+    return count
+
+
 @lean_kernel
 def _walk(feeds: Feeds, rows: Array, columns: _Columns, counts: Array, post: Array, weight: Array) -> None:
-    """Count each feed's synapses within its range of `rows`, and list them if `post` has room."""
     listed = 0
     for feed, core in enumerate(feeds.core):
-        axon, first_row = feeds.axon[feed], columns.first_row[core]
-        low, high = rows[feed, 0], rows[feed, 1]
-        before = listed
-        for byte in range((low - first_row) // 8, (high - first_row + 7) // 8):
-            bits = np.int64(columns.bits[core, axon, byte])
-            while bits:
-                row = first_row + byte * 8 + _TRAILING_ZEROS[bits]
-                bits &= bits - 1
-                if low <= row < high:
-                    if len(post):
-                        post[listed] = columns.neuron[row]
-                        weight[listed] = columns.weights[row, columns.types[core, axon]]
-                    listed += 1
-        counts[feed] = listed - before
+        counts[feed] = _walk_column(columns, core, feeds.axon[feed], rows[feed], post[listed:], weight[listed:])
+        listed += counts[feed]

@@ -16,6 +16,7 @@ from nmc.passes.legalise.retime import looped
 from nmc.passes.program import Program
 from nmc.passes.quantise.calibration import Recording, Trial, best_factor, best_of
 from nmc.passes.quantise.codebook import Codebook
+from nmc.passes.quantise.scales import keeping_bias
 from nmc.targets.truenorth.lower.layer import Layer, record_weights
 from nmc.targets.truenorth.lower.partial_sums import Parts
 from nmc.targets.truenorth.lower.plain import (
@@ -25,7 +26,7 @@ from nmc.targets.truenorth.lower.plain import (
     registers,
     with_constant_leak,
 )
-from nmc.targets.truenorth.lower.scales import HEADROOM, finest_scale, keeping_bias
+from nmc.targets.truenorth.lower.scales import HEADROOM, finest_scale
 from nmc.targets.truenorth.neuron import LINEAR, MODE, Truenorth, chip_neurons
 from nmc.targets.truenorth.settings import TYPES, ApproximateSettings, CoreSettings
 from nmc.targets.truenorth.terms import choose_terms, too_many_axons

@@ -11,14 +11,9 @@ from nmc.ir.arrays import Array
 from nmc.ir.inbox import Inbox
 from nmc.ir.network import Network, Population
 from nmc.ir.rounding import Account, Rounding
+from nmc.passes.quantise.scales import keeping_bias
 from nmc.targets.truenorth.lower.plain import PlainNeurons, plain_neurons, register_ranges, registers
-from nmc.targets.truenorth.lower.scales import (
-    WIDEST_IN_TERMS,
-    finest_scale,
-    given_in_integers,
-    keeping_bias,
-    whole_scale,
-)
+from nmc.targets.truenorth.lower.scales import WIDEST_IN_TERMS, finest_scale, given_in_integers, whole_scale
 from nmc.targets.truenorth.neuron import REGISTERS
 from nmc.targets.truenorth.settings import CoreSettings
 from nmc.targets.truenorth.terms import choose_terms, too_many_axons

@@ -168,8 +168,7 @@ def _joined(network: Network, layers: list[Layer], core: CoreSettings) -> Networ
         model = chip_neurons(layer.registers, layer.terms, core)
         populations[layer.population.name] = replace(layer.population, model=model)
     unjoined = Network(tuple(populations.values()), (), network.outputs, network.dt)
-    names = list(populations)
-    made = [p for layer in layers for p in layer.box.projections(names, unjoined.start, layer.population.name)]
+    made = [p for layer in layers for p in layer.box.projections(unjoined, layer.population.name)]
     return replace(unjoined, projections=tuple(made))
 
 

@@ -38,13 +38,3 @@ def finest_scale(neurons: PlainNeurons, heaviest: Array, peak: Array | float, co
     # Only linear reset wraps. Under the other the potential saturates, far below anything that it returns from.
     room = np.maximum(2 * extent, HEADROOM * peak * neurons.subtracts)
     return np.nan_to_num(largest_scale([*limits, (room, core.max_threshold)]), posinf=1.0)
-
-
-def keeping_bias(scale: Array, bias: Array, finer: Array | None = None) -> Array:
-    """The largest scale up to this one at which the bias is whole, since its error would add up in every step.
-
-    A bias of less than a unit becomes one unit if that takes no more than the scale `finer`.
-    """
-    size = np.abs(bias)
-    units = np.maximum(np.floor(size * scale), size * (scale if finer is None else finer) >= 1)
-    return np.asarray(np.divide(units, size, out=scale.copy(), where=units > 0))

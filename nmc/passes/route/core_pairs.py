@@ -1,4 +1,4 @@
-"""Which cores send to which, and how long their rows are. SpiNNaker routes by core, so nothing finer is needed."""
+"""Which cores send to which, and how long their rows are. A chip that routes by core needs nothing finer."""
 
 from __future__ import annotations
 
@@ -20,6 +20,11 @@ class CorePairs(NamedTuple):
     target: Array
     longest: Array
     """The most synapses that one source neuron has there. Where several projections join the pair, an upper bound."""
+
+    def destinations(self, cores: Array) -> tuple[Array, list[Array]]:
+        """The clusters that send, and the cores that each must reach. `cores` has each cluster's."""
+        senders, first = np.unique(self.source, return_index=True)
+        return senders, np.split(cores[self.target], first)[1:]
 
 
 def core_pairs(network: Network, cluster: Array, measured: bool) -> CorePairs:

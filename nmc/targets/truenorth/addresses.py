@@ -8,7 +8,7 @@ import numpy as np
 
 from nmc.ir.arrays import Array
 from nmc.ir.mapping import Mapping
-from nmc.ir.rows import sort_by_source
+from nmc.ir.rows import members_of
 from nmc.targets.truenorth.expand.crossbars import Crossbars
 from nmc.targets.truenorth.files import AXON, X, Y
 
@@ -17,7 +17,7 @@ EXTRA_COLUMNS = 2
 
 
 @dataclass(frozen=True, eq=False)
-class FloorPlan:
+class Addresses:
     size: tuple[int, int]
     """The smallest grid that holds it all. It can pass the edge of a full mesh, where the ports are."""
     place: Array
@@ -27,7 +27,7 @@ class FloorPlan:
     """(neurons, 4) with the columns of a packet."""
 
 
-def floor_plan(crossbars: Crossbars, mapping: Mapping, core_axons: int) -> FloorPlan:
+def assign_addresses(crossbars: Crossbars, mapping: Mapping, core_axons: int) -> Addresses:
     cluster, axons, outputs = crossbars.wiring.core, crossbars.axons, crossbars.bus
     on_chip = np.flatnonzero(cluster >= 0)
     place = np.zeros((cluster.max() + 1, 2), np.int64)
@@ -56,7 +56,7 @@ def floor_plan(crossbars: Crossbars, mapping: Mapping, core_axons: int) -> Floor
     destination[outputs, AXON] = np.arange(len(outputs))
     _sink(idle, cluster, place, spare, core_axons, destination)
     x, y = np.vstack([place, destination[on_chip, :2], bus]).max(axis=0) + 1
-    return FloorPlan((int(x), int(y)), place, bus, destination)
+    return Addresses((int(x), int(y)), place, bus, destination)
 
 
 def _nearest(allowed: Array, centre: Array) -> tuple[int, int]:
@@ -67,8 +67,7 @@ def _nearest(allowed: Array, centre: Array) -> tuple[int, int]:
 
 def _sink(idle: Array, cluster: Array, place: Array, spare: Array, core_axons: int, destination: Array) -> None:
     """A neuron cannot have no destination, and two spikes must not meet: each idle one gets an axon of its own."""
-    start, order = sort_by_source(cluster[idle], len(place))
-    waiting = {int(c): idle[order[start[c] : start[c + 1]]] for c in np.flatnonzero(np.diff(start))}
+    waiting = {number: idle[mine] for number, mine in enumerate(members_of(cluster[idle], len(place))) if len(mine)}
     for at_home in (True, False):
         for number, neurons in waiting.items():
             while len(neurons) and (spare[tuple(place[number])] or not at_home):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +14,9 @@ from nmc.ir.rows import Rows
 from nmc.ir.spikes import Activity
 from nmc.jit import lean_kernel, thread_map
 from nmc.passes.wiring import synaptic_events
+
+BUSY_SHARE = 0.8
+"""The part of a step that synaptic events may take. Packets need the rest to arrive."""
 
 
 def busiest_step(network: Network, activity: Activity, plastic_cost: float) -> Array:
@@ -27,15 +31,12 @@ def busiest_step(network: Network, activity: Activity, plastic_cost: float) -> A
         _peaks(raster.start, raster.neuron, raster.value, projection.rows(), tally)
         return tally[:, 0]
 
+    def mean(projections: Iterable[Projection]) -> Array:
+        return synaptic_events(replace(network, projections=tuple(projections)), activity.counts) / activity.steps
+
     timed = [projection for projection in network.projections if projection.source in rasters]
-    counted = tuple(projection for projection in network.projections if projection.source not in rasters)
-    events = synaptic_events(replace(network, projections=counted), activity.counts) / activity.steps
-    if plastic := tuple(projection for projection in counted if projection.plasticity):
-        events += (
-            (plastic_cost - 1)
-            * synaptic_events(replace(network, projections=plastic), activity.counts)
-            / activity.steps
-        )
+    counted = [projection for projection in network.projections if projection.source not in rasters]
+    events = mean(counted) + (plastic_cost - 1) * mean(projection for projection in counted if projection.plasticity)
     for projection, most in zip(timed, thread_map(peak, timed), strict=True):
         events[network.span(projection.target)] += most * (plastic_cost if projection.plasticity else 1)
     return events
