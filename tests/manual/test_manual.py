@@ -25,10 +25,21 @@ def run_python(arguments, folder):
 
 
 def script(page):
-    """One program, so that later blocks see the names and files of earlier ones."""
-    blocks = re.findall(r"^```(sh|python)\n(.*?)^```$", page.read_text(encoding="utf-8"), re.S | re.M)
+    return program(page.read_text(encoding="utf-8"))
+
+
+def program(text):
+    """The blocks as one program, so that later ones see the names and files of earlier ones."""
+    blocks = re.findall(r"^```(sh|python)\n(.*?)^```$", text, re.S | re.M)
     shell = "__import__('subprocess').run(['bash', '-euo', 'pipefail', '-c', {!r}], check=True)"
     return "\n".join(shell.format(code) if language == "sh" else code for language, code in blocks)
+
+
+def run_blocks(text, folder):
+    code = program(text)
+    assert code, "there is no block to run"
+    (folder / "page.py").write_text(code, encoding="utf-8")
+    run_python(["page.py"], folder)
 
 
 @pytest.mark.slow
@@ -36,8 +47,7 @@ def script(page):
     "page", [page for page in PAGES if script(page) and page != PYTORCH_PAGE], ids=lambda page: page.name
 )
 def test_the_page_runs(page, tmp_path):
-    (tmp_path / "page.py").write_text(script(page), encoding="utf-8")
-    run_python(["page.py"], tmp_path)
+    run_blocks(page.read_text(encoding="utf-8"), tmp_path)
 
 
 @pytest.mark.slow
@@ -51,9 +61,8 @@ def test_the_example_runs(example, tmp_path):
 def test_the_workflow_passes_on_its_own_baseline(tmp_path):
     commands = re.findall(r"run: (nmc .*)", (ROOT / "examples/github-workflow.yml").read_text())
     *building, check = commands
-    program = "\n".join([*building, f"{check} --accept", check])
-    (tmp_path / "page.md").write_text(f"```sh\nGITHUB_STEP_SUMMARY=summary.md\n{program}\n```")
-    run_python(["-c", script(tmp_path / "page.md")], tmp_path)
+    steps = "\n".join([*building, f"{check} --accept", check])
+    run_blocks(f"```sh\nGITHUB_STEP_SUMMARY=summary.md\n{steps}\n```", tmp_path)
     assert "checks passed" in (tmp_path / "summary.md").read_text()
 
 
