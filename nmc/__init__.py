@@ -1,8 +1,19 @@
-"""A neuromorphic compiler. Names are imported on first use, so that `nmc --help` starts at once."""
+"""A neuromorphic compiler: it maps a spiking network onto a many-core chip, and verifies the result in simulation.
+
+    example = nmc.example()
+    build = nmc.compile(example.network, "loihi", inputs=example.inputs, out="build")
+    print(build)
+
+`load`, `from_torch` and `NetworkBuilder` give a network, and `target` a chip. `compile`, `map` and `sweep` put the one
+on the other, and `run`, `verify` and `check` test the result. Each has its own help, as in `help(nmc.compile)`.
+
+Names are imported on first use, so that `nmc --help` starts at once.
+"""
 
 from __future__ import annotations
 
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from nmc.version import __version__ as __version__
@@ -121,4 +132,5 @@ else:
         return getattr(import_module(f"nmc.{_MODULE_OF[name]}"), name)
 
     def __dir__() -> list[str]:
-        return sorted(_MODULE_OF)
+        # help() and editors fetch every name that is listed, and this one cannot be fetched without PyTorch.
+        return sorted(name for name in _MODULE_OF if name != "from_torch" or find_spec("torch"))

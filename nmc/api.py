@@ -58,7 +58,48 @@ def compile(
     out: Pathlike | None = None,
     **choices: Unpack[Choices],
 ) -> Build:
-    """Lower, map, emit and verify. With `out`, the build replaces the one in that folder once it has passed."""
+    """Fit a network to a chip, write the chip's configuration, and verify that configuration in simulation.
+
+    Args:
+        network: A `Network`, a PyTorch module, or anything that `nmc.load` reads, such as the path of a NIR file.
+        target: The chip: the name of a preset, the path of a TOML file, or what `nmc.target` returned.
+        inputs: Typical input spikes, as an array of (samples, steps, ...) or a file. They set the chip's scales, guide
+            the mapping, and are what the result is checked on. Without them, nmc draws random spikes.
+        activity: Spike counts for each neuron, to guide the mapping in place of simulated ones.
+        labels: The right class of each sample of `inputs`. This adds the metric `accuracy`.
+        out: The folder for the build. An earlier build there is replaced only once the new one has passed. Without a
+            folder no files are kept, so the result cannot be given to `nmc.run` or `nmc.verify`.
+        **choices: The keywords below, and the reading options of `nmc.load`.
+
+    Keyword Args:
+        settings: Changes to the target, such as ``{"core.neurons": 128}``.
+        objective: What to minimise: "balanced" (the default, which is energy × time), "energy", "noc-energy",
+            "latency" or "cores".
+        max: Bounds that the mapping must keep, such as ``{"cores": 16}``.
+        effort: How long to search: "fast", "normal" (the default) or "best".
+        seed: Seeds the search, and any inputs that nmc draws. The default is 0.
+        front: Whether to list other good trades of energy, time and cores in ``report.front``.
+        pins: For each population to be kept in one region, the corners (x0, y0, x1, y1) of that region.
+        approximate: Whether to allow changes of neuron model or structure that are not exact. The default is no.
+        min_fidelity: The least fidelity that passes, from 0 to 1. The default is 0.9.
+        host: What happens to first and last layers that the chip cannot hold. "auto" runs them on the host, "counts"
+            sends input values to the chip as spike counts, and "none" refuses them.
+        partitioner: The algorithm that groups neurons into cores: a name such as "metis", or your own object.
+        placer: The algorithm that gives each group a core: a name such as "anneal", or your own object.
+        pipeline: A `Pipeline` to run in place of the target's own.
+        passes: Edits of the pipeline, written as for ``--passes``, or `Pass` objects.
+        rewrites: Functions from a network to a network, which run before anything else.
+        refiners: Functions from a problem and a mapping to a better mapping, which run after partitioning.
+        dump_after: The passes or stages after which to print the program, or "all".
+
+    Returns:
+        The `Build`. Print it for a summary.
+
+    Raises:
+        InputError: An argument or a file is wrong or ambiguous.
+        FitError: The chip cannot hold the network, or needs `approximate` to do so.
+        CheckError: Fidelity is too low, or verification failed.
+    """
     workload, chip, options = _request(network, target, inputs, activity, choices, need_models=True)
 
     def with_zero_reset() -> Workload:
@@ -76,7 +117,14 @@ def map(
     out: Pathlike | None = None,
     **choices: Unpack[Choices],
 ) -> Build:
-    """Partition and place. A network without neuron models can be mapped too."""
+    """Give each neuron a core and estimate what that costs, without writing or verifying a configuration.
+
+    This is all that a comparison of chips needs, and it also takes a bare graph, which has no neuron models.
+    The arguments are those of `nmc.compile`, apart from `labels`.
+
+    Returns:
+        A `Build` with metrics and a mapping, but without fidelity or verification.
+    """
     workload, chip, options = _request(network, target, inputs, activity, choices, need_models=False)
     return flow.map_workload(workload, chip, options, _path(out))
 
@@ -91,7 +139,18 @@ def score(
     out: Pathlike | None = None,
     **choices: Unpack[Choices],
 ) -> Build:
-    """Measure a mapping made elsewhere: a build, a file, or columns x, y and core. `CheckError` if it is illegal."""
+    """Check a mapping that was made elsewhere against the chip's limits, and price it as `nmc.map` prices its own.
+
+    Args:
+        network: The network, as for `nmc.map`. So are all arguments but the next.
+        mapping: A `Build` or its folder, an .npz file, or a table with the columns x, y and core for each neuron.
+
+    Returns:
+        A `Build` with that mapping and its metrics.
+
+    Raises:
+        CheckError: The mapping breaks a limit of the chip.
+    """
     workload, chip, options = _request(network, target, inputs, activity, choices, need_models=False)
     if isinstance(mapping, Build):
         mapping = mapping_arrays(mapping.network, mapping.mapping)
@@ -100,7 +159,7 @@ def score(
 
 
 def pipeline(target: TargetChoice = "mesh") -> Pipeline:
-    """A target's passes, to print, or to edit and hand to `map`, `compile` or `sweep`."""
+    """Return a target's passes as a `Pipeline`, to print, or to edit and hand to `nmc.compile` as ``pipeline=``."""
     return registry.target(target).pipeline()
 
 
@@ -113,7 +172,15 @@ def place(
     effort: Effort = "best",
     seed: int = 0,
 ) -> clusters.Placed:
-    """Give each cluster a core. traffic[i, j], dense or from scipy.sparse, is the packets from cluster i to j."""
+    """Give a core to each of your own clusters of neurons, so that their packets cost as little as possible.
+
+    Args:
+        traffic: A square matrix, dense or from scipy.sparse. Entry (i, j) is the packets from cluster i to cluster j.
+        target: The chip, as for `nmc.compile`. So are `placer`, `objective`, `effort` and `seed`.
+
+    Returns:
+        A `Placed`, with each cluster's position and the energy of the packets.
+    """
     options = Options(objective=objective, effort=effort, seed=seed)
     return clusters.place(traffic, registry.target(target), placer, objective, options.effort, options.seed)
 
@@ -130,11 +197,27 @@ def run(
     min_fidelity: float | None = None,
     **reading: Any,
 ) -> CheckedRun:
-    """Simulate a network in floating point, a build from its configuration files, or a folder of RANC's files.
+    """Simulate a network in floating point, or a build from its configuration files.
 
-    `out` gets the output, and the spikes of the populations in `record`. `seed` draws Poisson sources anew.
-    A build is compared with its original network on these inputs, and held to `min_fidelity`: by default the one that
-    it was compiled with, while 0 skips the comparison. `FidelityError` has the run, and `out` is written all the same.
+    A build is also compared with its original network on the same inputs, which gives its fidelity on them.
+
+    Args:
+        source: A network, as for `nmc.compile`; a compiled `Build` or its folder; or a folder of RANC's files.
+        inputs: Input spikes, as an array of (samples, steps, ...) or a file. A network without inputs needs ``steps=``.
+        labels: The right class of each sample. This sets the result's `accuracy`.
+        out: An .npz file to write the output to.
+        record: The names of further populations whose spikes go into `out`.
+        draw: For a build with imperfect devices, which random draw of those devices to run.
+        seed: Draws the spikes of Poisson sources anew.
+        min_fidelity: The least fidelity that passes. By default it is the one that the build was compiled with, and 0
+            skips the comparison.
+        **reading: The reading options of `nmc.load`.
+
+    Returns:
+        A `CheckedRun`. Its `output` is an array of (samples, steps, outputs).
+
+    Raises:
+        FidelityError: The build overflowed or strayed too far. The error has the run, and `out` is still written.
     """
     seed = int(Options(seed=seed, min_fidelity=min_fidelity or 0).seed)
     if out is not None:
@@ -168,7 +251,18 @@ def run(
 
 
 def verify(build: Build | Pathlike, *, trace: Pathlike | None = None) -> Verification:
-    """Repeat the exactness check from the files alone. A difference raises `CheckError`."""
+    """Repeat a build's exactness check from its files alone.
+
+    Args:
+        build: A compiled `Build` or its folder.
+        trace: A JSON file to write a packet trace to, which Perfetto opens.
+
+    Returns:
+        A `Verification`, which says how many spikes, neurons and synapses were compared.
+
+    Raises:
+        CheckError: The files break a limit of the chip, or differ from the lowered network.
+    """
     folder = needed_folder(build)
     log.info("verify")
     loaded = configuration.read(folder)
@@ -186,9 +280,17 @@ def replay(
     trace: Pathlike | None = None,
     **reading: Any,
 ) -> mesh.MeshRun:
-    """Run a build on the cycle-level mesh, under other `noc` and `cost` settings if given.
+    """Send a build's spikes through the cycle-level simulator of its routers, without compiling again.
 
-    Late and lost packets raise no error: they show in the result's `faults`, and change the spikes of its `run`.
+    Args:
+        build: A compiled `Build` or its folder.
+        inputs: Input spikes. By default they are those that it was compiled with.
+        settings: Other values for settings under ``noc`` and ``cost``, such as ``{"noc.buffer_flits": 2}``.
+        trace: A JSON file to write a packet trace to, which Perfetto opens.
+        **reading: The reading options of `nmc.load`.
+
+    Returns:
+        A `MeshRun`. Late and lost packets raise no error: they show in its `faults`, and change the spikes of its run.
     """
     folder, traced_hops = needed_folder(build), trace_file.hops_for(_path(trace))
     for key in settings or ():
@@ -208,7 +310,22 @@ def replay(
 
 
 def noc(target: TargetChoice = "mesh", *, trace: Pathlike | None = None, **traffic: Any) -> dict[str, float]:
-    """Measure a target's routers under synthetic traffic. `traffic` holds the fields of `SyntheticTraffic`."""
+    """Measure a target's routers under synthetic traffic. No network is needed.
+
+    Args:
+        target: The chip, as for `nmc.compile`. One without a set size gets 8 × 8 routers.
+        trace: A JSON file to write a packet trace to, which Perfetto opens.
+
+    Keyword Args:
+        traffic: Where packets go: "uniform" (the default), "transpose" or "hotspot".
+        rate: The chance that a core makes a packet in a cycle. The default is 0.1.
+        cycles: For how long packets are made. The default is 20,000.
+        hotspot_share: The share of packets that go to the hotspot. The default is 0.1.
+        seed: Seeds the traffic.
+
+    Returns:
+        The measures by name, such as the latencies and ``accepted_rate``.
+    """
     chip, offered = registry.target(target), SyntheticTraffic(**traffic)
     corner = (chip.mesh.width or 8) - 1, (chip.mesh.height or 8) - 1
     log.info("simulate")
@@ -220,7 +337,19 @@ def noc(target: TargetChoice = "mesh", *, trace: Pathlike | None = None, **traff
 def export(
     source: Any, format: str | None = None, *, out: Pathlike | None = None, sample: int = 0, **reading: Any
 ) -> Export:
-    """Write a network as `nir`, a build for a vendor's software or `sanafe`, or a build's schedule for `sdf3`."""
+    """Write a network or a build in the format of another tool.
+
+    Args:
+        source: A network for the format "nir", and otherwise a compiled `Build` or its folder.
+        format: "nir"; "lava" or "netx" for a build for either Loihi; "sanafe" for one for Loihi 1; "spynnaker" or
+            "spinnaker2" for those chips; or "sdf3" for a build with shared cores. By default it is the one that fits.
+        out: The file or folder to write. "nir" needs it, and the others go into the build's folder without it.
+        sample: For "sanafe", which sample of the inputs to include.
+        **reading: For "nir", the reading options of `nmc.load`.
+
+    Returns:
+        An `Export`, with the paths that were written and notes on what the other tool will do differently.
+    """
     format = format or (default_format(build) if (build := folder_of(source)) else "nir")
     if format in SCRIPTS:
         folder = needed_folder(source)
@@ -246,7 +375,15 @@ def export(
 
 
 def inspect(source: Any, **reading: Any) -> NetworkInfo | Report:
-    """What a network holds, or the report of a build."""
+    """Describe a network or a build.
+
+    Args:
+        source: Anything that `nmc.load` reads, or a `Build` or its folder.
+        **reading: The reading options of `nmc.load`.
+
+    Returns:
+        For a network, a record of its populations and projections. For a build, its report.
+    """
     folder = folder_of(source)
     return Report.load(folder) if folder else NetworkInfo.of(load(source, need_models=False, **reading))
 

@@ -16,7 +16,13 @@ from nmc.sim.neurobench import Layers, static_metrics, workload_metrics
 def neurobench(
     source: Any, inputs: Any = None, *, labels: Any = None, seed: int = 0, **reading: Any
 ) -> dict[str, float]:
-    """NeuroBench's metrics of a network in floating point. A NIR graph is counted layer by layer, as it was written."""
+    """Count NeuroBench's complexity metrics for a network in floating point.
+
+    A NIR graph is counted layer by layer, as it was written. The arguments are as for `nmc.run`.
+
+    Returns:
+        The metrics by name. Without `inputs` there are only those of the weights, and `labels` add the accuracy.
+    """
     network = load(traced(source, inputs, reading), **reading)
     tree = nir_tree(source)
     layers = Layers.of(network) if tree is None else layers_as_written(tree)

@@ -32,6 +32,8 @@ SCRIPTS = {
 
 @dataclass(frozen=True)
 class Export:
+    """What `nmc.export` wrote: `network` is the main file, and `architecture` the chip's, if the tool needs one."""
+
     network: Path
     architecture: Path | None
     notes: tuple[str, ...]

@@ -26,29 +26,40 @@ FILES = ("mapping.npz", "report.json", "report.html", Plots.FILE)
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Build:
+    """A network on a chip, as `nmc.compile`, `nmc.map` and `nmc.score` return it.
+
+    It is immutable and can be pickled. It prints as a summary, and shows its report in Jupyter.
+    """
+
     report: Report
+    """All of report.json, as a pydantic model."""
     scene: Scene
     folder: Path | None = None
+    """Where its files are, if it was made with `out`."""
     modelled: dict[str, float] = field(default_factory=dict)
     """The metrics by the cost model alone, which the search goes by."""
 
     @property
     def network(self) -> Network:
-        """As it lies on the chip: lowered, and with the neurons that nmc added."""
+        """The network as it lies on the chip: lowered, and with the neurons that nmc added."""
         return self.scene.network
 
     @property
     def mapping(self) -> Mapping:
+        """Where each neuron of that network lies."""
         return self.scene.mapping
 
     @property
     def metrics(self) -> dict[str, float]:
+        """The figures by name, such as ``total_energy_pj`` and ``cores``. Totals cover all samples."""
         return dict(self.report.metrics)
 
     def plots(self) -> Plots:
+        """The report's plots by name, as Vega-Lite specifications that you can restyle."""
         return charts(self.report, self.scene)
 
     def save_plots(self, folder: str | Path, formats: Sequence[str] = ("png", "svg")) -> list[Path]:
+        """Write each plot into `folder` in each of the `formats` ("png", "svg" or "pdf"), and return the paths."""
         return save_pictures(self.plots(), Path(folder), formats)
 
     def __repr__(self) -> str:

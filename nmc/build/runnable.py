@@ -35,6 +35,8 @@ _NOT_COMPARED = "this build does not hold its original network, so the run is no
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CheckedRun(Run):
+    """What `nmc.run` returns. ``run["name"]`` gives the spikes of any population, as (samples, steps, neurons)."""
+
     fidelity: Fidelity | None = None
     """For a build: against its original network on the same inputs."""
     accuracy: float | None = None

@@ -31,10 +31,21 @@ from nmc.ir.network import Network
 
 
 def load(source: Any, *, need_models: bool = True, **options: Any) -> Network:
-    """Read a path, a `nir.NIRGraph`, a `nengo.Simulator`, a networkx graph, a data frame of edges or a square matrix.
+    """Read a network.
 
-    `options` are the fields of `ReadOptions`.
-    Without `need_models`, a NIR file that does not settle how its neurons behave gives `Unmodelled` populations.
+    Args:
+        source: The path of a file in any format that nmc reads, a `nir.NIRGraph`, a `nengo.Simulator`, a networkx
+            graph, a data frame of edges or a square matrix.
+        need_models: If false, a NIR file that does not settle how its neurons behave is read all the same. The
+            network can then be mapped, but not run.
+        **options: Reading options, such as ``convention="sinabs"`` or ``dt=1e-3``, which settle what a file leaves
+            open. Each is an option of ``nmc inspect``, with underscores for its hyphens.
+
+    Returns:
+        The `Network`. Its `notes` say what was assumed.
+
+    Raises:
+        InputError: The source is unreadable or ambiguous. The message names any option that settles it.
     """
     given = ReadOptions.of(options)
     with files.about(source) if isinstance(source, str | os.PathLike) else nullcontext():

@@ -153,5 +153,11 @@ def nest_cell(name: str, dt_ms: float, notes: Notes, given: dict[str, Any]) -> C
 
 
 def nest_neuron(name: str, dt_ms: float, **parameters: Any) -> Neuron:
-    """One of NEST's models for `NetworkBuilder`, with NEST's parameters: single values, or one for each neuron."""
+    """Make one of NEST's neuron models, for `NetworkBuilder.add`.
+
+    Args:
+        name: NEST's name for it, such as "iaf_psc_alpha".
+        dt_ms: The length of a step in milliseconds.
+        **parameters: In NEST's names and units. Each is a single value, or has one for each neuron.
+    """
     return nest_cell(name, dt_ms, Notes(), parameters).model

@@ -15,7 +15,13 @@ from nmc.ir.projections import Conv, Dense, Projection, Sparse
 
 
 class NetworkBuilder:
-    """A projection takes no time unless it is given a `delay`, and a loop needs one of at least a step."""
+    """Builds a `Network`: add populations, join them with projections, and then call `build`.
+
+    A projection takes no time unless it is given a `delay`, and a loop needs one of at least a step.
+
+    Args:
+        dt: The length of a step in seconds, if the network has one.
+    """
 
     def __init__(self, dt: float | None = None) -> None:
         self._dt = dt
@@ -23,7 +29,14 @@ class NetworkBuilder:
         self._projections: list[Projection] = []
 
     def add(self, name: str, shape: int | tuple[int, ...], model: Model) -> Population:
-        """A parameter of the model may be one value, or one for each neuron: flat, or in the population's shape."""
+        """Add a population, and return it for use in projections.
+
+        Args:
+            name: A name of its own.
+            shape: The number of neurons, or a shape such as (channels, height, width).
+            model: What its neurons do, such as ``nmc.LIF(0.9)``. A parameter of the model may be one value, or one for
+                each neuron: flat, or in the population's shape.
+        """
         if not (name and isinstance(name, str)) or not isinstance(model, Model):
             raise InputError(f"a population needs a name as text and a model such as nmc.IF(), not {name!r}, {model!r}")
         if np.asarray(shape).dtype.kind not in "iu":
@@ -35,10 +48,17 @@ class NetworkBuilder:
         return self._populations[-1]
 
     def input(self, name: str, shape: int | tuple[int, ...]) -> Population:
+        """Add a population that plays the inputs of a run, and return it."""
         return self.add(name, shape, Input())
 
     def dense(self, source: Population, target: Population, weight: Any, **more: Any) -> None:
-        """`weight` is (targets, sources). `more` may hold `delay`, `receptor` and `plasticity`."""
+        """Join every neuron of `source` to every neuron of `target`. `weight` is a matrix of (targets, sources).
+
+        Keyword Args:
+            delay: The steps that a spike takes. The default is 0.
+            receptor: Which of the target's synapses it feeds. The default is 0.
+            plasticity: A rule by which the weights change, such as `STDP`.
+        """
         self._projections.append(Dense(source=source.name, target=target.name, weight=np.array(weight), **more))
 
     def conv(
@@ -51,7 +71,11 @@ class NetworkBuilder:
         dilation: int | tuple[int, int] = 1,
         **more: Any,
     ) -> None:
-        """As PyTorch's Conv2d. `more` may hold `groups`, `delay`, `receptor` and `plasticity`."""
+        """Join two populations of (channels, height, width) by a convolution.
+
+        `weight`, `stride`, `padding`, `dilation` and `groups` are as in PyTorch's Conv2d.
+        The keywords of `dense` work too.
+        """
         if len(source.shape) != 3:
             raise InputError(f"a convolution needs (channels, height, width), but {source.name!r} is {source.shape}")
         (channels, height, width), (pad_y, pad_x) = source.shape, _pair(padding)
@@ -70,12 +94,15 @@ class NetworkBuilder:
         self._projections.append(conv)
 
     def sparse(self, source: Population, target: Population, pre: Any, post: Any, weight: Any, **more: Any) -> None:
-        """One synapse for each (pre, post). `weight` and `delay` are single values or have one for each."""
+        """Add a synapse from neuron ``pre[i]`` of `source` to neuron ``post[i]`` of `target`, for each i.
+
+        The keywords are those of `dense`. `weight` and `delay` are single values, or have one for each synapse.
+        """
         sizes, ends = (source.size, target.size), {"source": source.name, "target": target.name}
         self._projections.append(Sparse.from_edges(sizes, pre, post, weight=weight, **ends, **more))
 
     def build(self, *outputs: Population, decode: str = "sum") -> Network:
-        """`decode` says how a class is read from the steps of the outputs."""
+        """Return the `Network`, with these outputs. `decode` says how a class is read from their steps."""
         names = tuple(population.name for population in outputs)
         return Network(_seeded(self._populations), tuple(self._projections), names, self._dt, decode=decode)
 

@@ -89,6 +89,8 @@ def link_mask_type(fabric: Fabric) -> type[np.uint8 | np.uint32]:
 
 @dataclass(frozen=True, eq=False)
 class Mapping:
+    """The core of each neuron. Arrays have one entry for each neuron, in the order of the network."""
+
     topology: Fabric
     core: Array
     """int32: the topology's number of each neuron's core; -1 off the chip."""

@@ -65,7 +65,11 @@ class Population:
 
 @dataclass(frozen=True, eq=False)
 class Network:
-    """Neurons are numbered population by population, each flattened in C order."""
+    """A spiking network: populations of neurons, and the projections of synapses between them.
+
+    It is immutable, and comes from `nmc.load`, an importer or a `NetworkBuilder`. ``network["name"]`` is a population.
+    Neurons are numbered population by population, each flattened in C order.
+    """
 
     populations: tuple[Population, ...]
     projections: tuple[Projection, ...] = ()

@@ -301,8 +301,8 @@ def keywords(model: Neuron) -> dict[str, Any] | None:
 def Leaky(**given: Any) -> Neuron:
     """A `Linear` membrane behind two synapses. The keywords are the fields of `Linear` and `Firing`, and these:
 
-    current_decay, current_gain, input_bias: the synapse of receptor 0
-    current2_decay, current2_gain: the synapse of receptor 1
+    - `current_decay`, `current_gain` and `input_bias` set the synapse of receptor 0.
+    - `current2_decay` and `current2_gain` set the synapse of receptor 1.
 
     With `threshold=None` it does not fire, and puts out its voltage.
     """
@@ -318,7 +318,7 @@ def Izhikevich(**given: Any) -> Neuron:
 
 
 def IF(threshold: Parameter = 1.0, **more: Any) -> Neuron:
-    """Integrate and fire."""
+    """Integrate and fire: the voltage sums the input, and fires above `threshold`. `more` is as for `Leaky`."""
     return Leaky(threshold=threshold, **more)
 
 
@@ -328,7 +328,7 @@ def LIF(decay: Parameter, threshold: Parameter = 1.0, **more: Any) -> Neuron:
 
 
 def CubaLIF(current_decay: Parameter, decay: Parameter, threshold: Parameter = 1.0, **more: Any) -> Neuron:
-    """LIF behind a decaying synaptic current."""
+    """`LIF` behind a synaptic current, of which a step keeps the share `current_decay`."""
     return Leaky(current_decay=current_decay, decay=decay, threshold=threshold, **more)
 
 

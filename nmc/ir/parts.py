@@ -205,7 +205,7 @@ class Adaptation(Part):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class AdaptiveCurrent(Adaptation):
-    """a is taken off the current."""
+    """An `Adaptation` whose variable a is taken off the current."""
 
     def features(self) -> Iterator[Feature]:
         if self.acts:
@@ -214,7 +214,7 @@ class AdaptiveCurrent(Adaptation):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class AdaptiveThreshold(Adaptation):
-    """v - a is tested in place of v. A reset by subtraction still takes off the plain threshold."""
+    """An `Adaptation` that tests v - a in place of v. A reset by subtraction still takes off the plain threshold."""
 
     subtracted: bool = False
     """Whether a spike takes a off the voltage as well."""
@@ -230,12 +230,13 @@ class AdaptiveThreshold(Adaptation):
 class Firing(Part):
     """The neuron fires when v passes `threshold` under `test`. For `refractory` steps after that, v is held.
 
-    | `reset`          | Effect                                                                          |
-    | value            | v = reset_value                                                                 |
-    | subtract         | v loses one threshold for each spike                                            |
-    | subtract-late    | the threshold comes off in the next step, undecayed                             |
-    | subtract-guarded | as subtract, but a neuron that starts a step above threshold is tested less one |
-    | none             | v stays as it is                                                                |
+    `reset` says what a spike does to v:
+
+    - "value": v becomes `reset_value`.
+    - "subtract": v loses one threshold for each spike.
+    - "subtract-late": the threshold comes off in the next step, undecayed.
+    - "subtract-guarded": as "subtract", but a neuron that starts a step above threshold is tested less one.
+    - "none": v stays as it is.
     """
 
     threshold: Parameter = 1.0

@@ -46,8 +46,8 @@ class STDP(Plasticity):
     Let x run from 0 at the `weakest` weight to 1 at the `strongest`. A source's spike reaches the synapse at once, and
     a target's after the synapse's delay and `lead` more steps. If they come n > 0 steps apart:
 
-    source first:  x += potentiation * (1 - x) ** potentiation_exponent * pre_decay ** n
-    target first:  x -= depression * x ** depression_exponent * post_decay ** n
+    - source first: ``x += potentiation * (1 - x) ** potentiation_exponent * pre_decay ** n``
+    - target first: ``x -= depression * x ** depression_exponent * post_decay ** n``
 
     Exponents of 0 make the rule additive, and of 1 multiplicative. x stays in 0..1. A weight is brought up to date
     when its source fires, and that spike then carries it.

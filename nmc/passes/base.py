@@ -28,7 +28,8 @@ class Pass(ABC):
     """Whether it holds its own result to the chip's limits, so that the driver need not count them again."""
 
     @abstractmethod
-    def run(self, program: Program) -> Program: ...
+    def run(self, program: Program) -> Program:
+        """Return a changed copy of the program."""
 
     @property
     def name(self) -> str:

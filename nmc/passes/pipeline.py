@@ -16,8 +16,9 @@ from nmc.passes.standard import Partition, Place, PlaceRest, Refine, Rewrite
 
 @dataclass(frozen=True, repr=False)
 class Pipeline:
-    """Immutable: each edit returns a new one. An edit names its place by a stage, or by a pass in one.
+    """The passes of a compile, stage by stage. `nmc.pipeline` gives a target's.
 
+    It is immutable, so each edit returns a new one. `where` is the name of a stage, or of a pass in one.
     Where a pass is wanted, a partitioner, a placer, a rewrite or a refiner will do.
     """
 
@@ -45,18 +46,22 @@ class Pipeline:
         return "\n".join(f"{stage:<10} {', '.join(map(str, self[stage])) or '-'}" for stage in STAGES)
 
     def replace(self, where: str, *passes: Any) -> Pipeline:
+        """With `passes` in place of that stage or pass."""
         stage, span = self.find(where)
         return self._spliced(stage, span, passes)
 
     def before(self, where: str, *passes: Any) -> Pipeline:
+        """With `passes` at the start of that stage, or before that pass."""
         stage, span = self.find(where)
         return self._spliced(stage, slice(span.start, span.start), passes)
 
     def after(self, where: str, *passes: Any) -> Pipeline:
+        """With `passes` at the end of that stage, or after that pass."""
         stage, span = self.find(where)
         return self._spliced(stage, slice(span.stop, span.stop), passes)
 
     def without(self, where: str) -> Pipeline:
+        """Without that pass, or with that stage empty."""
         return self.replace(where)
 
     def including(self, value: Any) -> Pipeline:

@@ -10,7 +10,7 @@ import numpy as np
 from nmc.ir.arrays import Array
 
 BUDGET = {"fast": 1.0, "normal": 10.0, "best": 100.0}
-"""In CP-SAT's deterministic time, which counts work and so gives the same result on every machine."""
+"""In CP-SAT's deterministic time, which counts work, so that the result does not depend on the machine's load."""
 
 
 @dataclass(frozen=True, eq=False)

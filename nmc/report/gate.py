@@ -50,10 +50,13 @@ class Finding:
 
 @dataclass(frozen=True, repr=False)
 class Verdict:
+    """The outcome of `nmc.check`, with a finding for each rule and for each other metric that moved."""
+
     findings: tuple[Finding, ...]
 
     @property
     def passed(self) -> bool:
+        """Whether every rule holds."""
         return all(finding.passed for finding in self.findings)
 
     def __bool__(self) -> bool:
@@ -83,9 +86,21 @@ def check(
     tolerance: float = TOLERANCE,
     tolerances: Mapping[str, float] | None = None,
 ) -> Verdict:
-    """Hold a build's metrics to limits and to a baseline. A tolerance is a share: 0.05 lets a metric worsen by 5%.
+    """Hold a build's metrics to limits and to a baseline.
 
-    Whatever cannot be compared raises `InputError`, and never passes.
+    Args:
+        build: A `Build`, its folder, its report, or the path of its report.json.
+        baseline: An earlier build, in any of the same forms. The headline metrics must be no worse than there.
+        max: The most that each metric may be, such as ``{"cores": 16}``.
+        min: The least that each metric may be, such as ``{"fidelity": 0.95}``.
+        tolerance: By what share a headline metric may be worse than the baseline's: 0.05 allows 5%.
+        tolerances: The same for single metrics, which may be any, such as ``{"hops": 0.1}``.
+
+    Returns:
+        A `Verdict`, which is true if every rule holds, and prints as a table.
+
+    Raises:
+        InputError: Something cannot be compared, or there is nothing to check. That never counts as a pass.
     """
     report = as_report(build)
     if baseline is None and tolerances:

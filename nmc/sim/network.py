@@ -212,9 +212,11 @@ class Simulation:
         self._engine = self._engine.changed(network)
 
     def read(self, population: str, variable: str = "v") -> Array:
+        """The present value of a variable, for each neuron of a population."""
         return self._state(population).read(variable)
 
     def write(self, population: str, variable: str, values: Parameter) -> None:
+        """Set a variable of a population to one value, or to one for each neuron."""
         self._state(population).write(variable, np.broadcast_to(values, self.network[population].size))
 
     def learned(self) -> tuple[Sparse, ...]:

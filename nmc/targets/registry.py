@@ -38,7 +38,15 @@ Table = dict[str, Any]
 
 
 def target(name: str | Path | Target = "mesh", settings: Mapping[str, Any] | None = None) -> Target:
-    """A preset, a TOML file or another target, with `settings` such as {"core.neurons": 128} laid over it."""
+    """Describe a chip, for the `target` argument of `nmc.compile` and others.
+
+    Args:
+        name: The name of a preset, the path of a TOML file, or another target.
+        settings: Values to change, such as ``{"core.neurons": 128}``. ``nmc targets NAME`` lists the keys.
+
+    Returns:
+        The target, whose settings are attributes, as in ``chip.core.neurons``.
+    """
     if isinstance(name, Target):
         if not settings:
             return name

@@ -1,12 +1,15 @@
 """Every `sh` and `python` block of the manual, and every example, runs in an empty folder."""
 
 import os
+import pydoc
 import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+
+import nmc
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -71,3 +74,7 @@ def test_links_lead_somewhere_and_the_readme_lists_the_page(page):
     links = re.findall(r"\]\((?!https?:)([^)#]+)[^)]*\)", page.read_text(encoding="utf-8"))
     assert [link for link in links if not (page.parent / link).exists()] == []
     assert page == PAGES[0] or f"(docs/{page.name})" in PAGES[0].read_text(encoding="utf-8")
+
+
+def test_help_on_the_package_needs_no_extra():
+    assert "nmc.compile" in pydoc.render_doc(nmc)

@@ -39,7 +39,7 @@ _HELD = frozenset(
 
 
 def save_nir(network: Network, path: str | os.PathLike[str]) -> list[str]:
-    """Write the file, and return what other tools will miss or run differently."""
+    """Write a network as a NIR file. Returns notes on what other tools will miss in it or run differently."""
     import nir
 
     graph, unfinished = to_nir(network), Path(f"{path}.{os.getpid()}.part")

@@ -37,9 +37,12 @@ BATCHES_PER_THREAD = 8
 
 @dataclass(frozen=True, eq=False)
 class MeshRun:
+    """A run on the cycle-level simulator, as `nmc.replay` returns it."""
+
     run: Run
     """The spikes that the machine really fires: those of the given run, unless packets were late or lost."""
     faults: tuple[str, ...]
+    """A sentence on each thing that went wrong, such as late packets."""
     metrics: dict[str, float] = field(default_factory=dict)
     """Empty after a stall or a broken route."""
     latency_histogram: tuple[Array, Array] = field(default_factory=lambda: (np.zeros(0, np.int64), np.zeros(1)))
