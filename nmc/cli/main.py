@@ -44,7 +44,7 @@ class _Commands(click.Group):
         if cmd_name not in COMMANDS:
             return None
         command: click.Command = import_module(f"nmc.cli.{cmd_name}").command
-        command.help = command.help or COMMANDS[cmd_name]
+        command.name, command.help = cmd_name, command.help or COMMANDS[cmd_name]
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

@@ -14,7 +14,9 @@ import nmc
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 PYTORCH_PAGE = ROOT / "docs/pytorch.md"
-"""It needs the frameworks, so tests/pytorch runs it."""
+PYTORCH_WALK_THROUGH = ROOT / "docs/tutorial-pytorch.md"
+NEED_FRAMEWORKS = (PYTORCH_PAGE, PYTORCH_WALK_THROUGH)
+"""tests/pytorch runs these."""
 EXAMPLES = [path for path in sorted(ROOT.glob("examples/*.py")) if path.name != "train_digits_cnn.py"]
 """That one needs PyTorch, so tests/pytorch runs it."""
 
@@ -47,7 +49,7 @@ def run_blocks(text, folder):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if script(page) and page != PYTORCH_PAGE], ids=lambda page: page.name
+    "page", [page for page in PAGES if script(page) and page not in NEED_FRAMEWORKS], ids=lambda page: page.name
 )
 def test_the_page_runs(page, tmp_path):
     run_blocks(page.read_text(encoding="utf-8"), tmp_path)

@@ -1,6 +1,7 @@
 """The code blocks of the manual of 0.1.0 still run, once the changelog's upgrade steps are taken."""
 
 import subprocess
+from typing import NamedTuple
 
 import pytest
 
@@ -26,7 +27,22 @@ TOPICS = (
 )
 PAGES_WITH_CODE = ["README.md", *(f"docs/{topic}.md" for topic in TOPICS)]
 
-UPGRADES = {}
+
+class Upgrade(NamedTuple):
+    step: str
+    """Words of the changelog that ask for it."""
+    edits: dict[str, str]
+
+
+UPGRADES = {
+    "docs/gate.md": Upgrade(
+        "give the compile `--max cores=N` too",
+        {
+            "digits_inputs.npy -o build": "digits_inputs.npy --max cores=4 -o build",
+            'inputs="digits_inputs.npy")': 'inputs="digits_inputs.npy", max={"cores": 4})',
+        },
+    ),
+}
 
 
 def released(page):
@@ -36,4 +52,9 @@ def released(page):
 @pytest.mark.slow
 @pytest.mark.parametrize("page", PAGES_WITH_CODE)
 def test_the_released_page_runs(page, tmp_path):
-    run_blocks(released(page), tmp_path)
+    text = released(page)
+    if upgrade := UPGRADES.get(page):
+        assert upgrade.step in " ".join((ROOT / "CHANGELOG.md").read_text(encoding="utf-8").split())
+        for old, new in upgrade.edits.items():
+            text = text.replace(old, new)
+    run_blocks(text, tmp_path)
