@@ -14,6 +14,7 @@ from nmc.ir.arrays import Array
 from nmc.jit import lean_kernel, subkernel
 from nmc.sim import composed, updates
 from nmc.sim.composed import CONDUCTS, HALF_DECAY, LOG_DECAY, REVERSAL, RISE, SLOW_VALUE, VALUE, Tiles
+from nmc.sim.lanes import fused
 from nmc.sim.updates import HELD, LANES, VOLTAGE
 
 LINEAR, EXPONENTIAL, SQUID, TRAUB = range(4)
@@ -248,9 +249,9 @@ def _linear_rates(tile: Tiles, rates: Array, lanes: int) -> None:
             rates[PULL_START + j] += start * synapse[CONDUCTS + j]
             rates[PULL_MIDDLE + j] += middle * synapse[CONDUCTS + j]
             rates[PULL_END + j] += end * synapse[CONDUCTS + j]
-            rates[PUSH_START + j] += start * synapse[REVERSAL + j]
-            rates[PUSH_MIDDLE + j] += middle * synapse[REVERSAL + j]
-            rates[PUSH_END + j] += end * synapse[REVERSAL + j]
+            rates[PUSH_START + j] = fused(start, synapse[REVERSAL + j], rates[PUSH_START + j])
+            rates[PUSH_MIDDLE + j] = fused(middle, synapse[REVERSAL + j], rates[PUSH_MIDDLE + j])
+            rates[PUSH_END + j] = fused(end, synapse[REVERSAL + j], rates[PUSH_END + j])
 
 
 @subkernel
@@ -259,13 +260,14 @@ def runge_kutta(v: float, start: tuple[float, float], middle: tuple[float, float
 
     A strong pull makes most of its error, so the next two terms of the series for a steady pull are added.
     """
-    first = start[0] - start[1] * v
-    second = middle[0] - middle[1] * (v + first / 2)
-    third = middle[0] - middle[1] * (v + second / 2)
-    fourth = end[0] - end[1] * (v + third)
+    first = fused(-start[1], v, start[0])
+    second = fused(-middle[1], fused(first, 0.5, v), middle[0])
+    third = fused(-middle[1], fused(second, 0.5, v), middle[0])
+    fourth = fused(-end[1], v + third, end[0])
     squared = middle[1] * middle[1]
-    beyond = first * (squared * squared) * (1 / 120 - middle[1] * (1 / 720))
-    return v + (first + 2 * (second + third) + fourth) * (1 / 6) + beyond
+    beyond = squared * squared * fused(middle[1], -1 / 720, 1 / 120)
+    solved: float = fused(fused(second + third, 2.0, first + fourth), 1 / 6, fused(first, beyond, v))
+    return solved
 
 
 @subkernel

@@ -23,6 +23,54 @@ class Events(NamedTuple):
     value: Array
 
 
+class Share(NamedTuple):
+    """The targets first .. end, which are all that one thread may add to."""
+
+    first: int
+    end: int
+    is_whole: bool
+    is_sorted: bool
+    """Whether each row lists its targets in order, so that a share of them lies together."""
+
+
+@subkernel
+def whole(ring: Array) -> Share:
+    return Share(0, ring.shape[2], True, False)
+
+
+@lean_kernel
+def has_sorted_rows(start: Array, offset: Array) -> bool:
+    falls = 0
+    for k in range(1, len(offset)):
+        falls += offset[k] < offset[k - 1]
+    for row in range(1, len(start) - 1):
+        if start[row - 1] < start[row] < len(offset):
+            falls -= offset[start[row]] < offset[start[row] - 1]
+    return falls == 0
+
+
+@subkernel
+def _first_from(offset: Array, low: int, high: int, least: int) -> int:
+    """Bisects without a branch, which would go either way."""
+    length = high - low
+    while length > 0:
+        half = length >> 1
+        low += (length - half) * (offset[np.uint64(low + half)] < least)
+        length = half
+    return low
+
+
+@subkernel
+def own_entries(rows: Rows, source: int, share: Share, targets: int) -> tuple[int, int]:
+    """The entries of a source's row that lie in the share. Of an unsorted row, all."""
+    low, high = rows.start[rows.row[source]], rows.start[rows.row[source] + 1]
+    if share.is_sorted and share.first > 0:
+        low = _first_from(rows.offset, low, high, share.first - rows.base[source])
+    if share.is_sorted and share.end < targets:
+        high = _first_from(rows.offset, low, high, share.end - rows.base[source])
+    return low, high
+
+
 @subkernel
 def non_zero(values: Array) -> int:
     found = 0
@@ -84,23 +132,23 @@ def deliver_dense(
 
 @subkernel
 def deliver_within(
-    neuron: Array, value: Array, rows: Rows, ring: Array, receptor: int, step: int, first: int, end: int
+    neuron: Array, value: Array, rows: Rows, ring: Array, receptor: int, step: int, share: Share
 ) -> None:
-    """Add the events of one step to the targets first .. end."""
-    row, base, start, offset, weight, delay = rows
-    slots, now = len(ring), step % len(ring)
-    is_whole, is_shared = end - first == ring.shape[2], len(delay) == 1
+    """Add the events of one step to a share of the targets."""
+    _, base, _, offset, weight, delay = rows
+    slots, now, is_shared = len(ring), step % len(ring), len(delay) == 1
     usual_slot = (now + delay[0]) % slots if is_shared else 0
     for event in range(len(neuron)):
         source, amount = neuron[event], value[event]
-        entries = range(np.uint64(start[row[source]]), np.uint64(start[row[source] + 1]))
+        low, high = own_entries(rows, source, share, ring.shape[2])
+        entries = range(np.uint64(low), np.uint64(high))
         inbox = ring[usual_slot, receptor, base[source] :]
-        if is_shared and is_whole:
+        if is_shared and (share.is_whole or share.is_sorted):
             for k in entries:
                 inbox[np.uint32(offset[k])] += amount * weight[k]
             continue
         for k in entries:
-            if first <= base[source] + offset[k] < end:
+            if share.first <= base[source] + offset[k] < share.end:
                 slot = usual_slot if is_shared else now + delay[k]
                 ring[slot - slots if slot >= slots else slot, receptor, base[source] + offset[k]] += amount * weight[k]
 
@@ -124,5 +172,5 @@ def deliver(
     rows, done = Rows(row, base, start, offset, weight, delay), 0
     for step in range(len(counts)):
         own = slice(done, done + counts[step])
-        deliver_within(neuron[own], value[own], rows, ring, receptor, first_step + step, 0, ring.shape[2])
+        deliver_within(neuron[own], value[own], rows, ring, receptor, first_step + step, whole(ring))
         done += counts[step]

@@ -95,7 +95,7 @@ class PlainNeurons(_Tiled):
         self.models = _tiles(columns, size if varied else 1)  # else all share one tile
         self.variables |= {"synapses.0": (self.states, updates.CURRENT), "synapses.1": (self.states, updates.CURRENT2)}
         self.is_linear = isinstance(model.membrane, Linear)
-        self.is_alike = not varied and self.reset == updates.TO_VALUE and not self.multi_spike
+        self.is_alike = not varied and _resets_plainly(model)
         """Whether `nmc.sim.alike` can run them."""
 
     def advance(self, drive: Array, out: Array) -> None:
@@ -212,7 +212,7 @@ class ContinuousNeurons(ComposedNeurons):
         slow_synapses = bool(fastest <= continuous.GENTLE_SYNAPSE_RATE)
         self.gentle = self.kind == continuous.LINEAR and not model.adaptation and slow_synapses
         self.room = continuous.Work.of(len(model.adaptation))
-        self.is_alike = self.gentle and self.reset == updates.TO_VALUE and _has_two_shared_conductances(model)
+        self.is_alike = self.gentle and _resets_plainly(model) and _has_two_shared_conductances(model)
         """Whether `nmc.sim.alike` can run them, if nothing feeds their further receptors."""
 
     def _more_columns(self) -> dict[str, Any]:
@@ -229,6 +229,12 @@ class ContinuousNeurons(ComposedNeurons):
     def advance(self, drive: Array, out: Array) -> None:
         if not continuous.advance(self.tiles, self.room, self.kind, self.reset, self.gentle, drive, out):
             raise InputError(TOO_FAST.format(self.model.label))
+
+
+def _resets_plainly(model: Neuron) -> bool:
+    """At a threshold of 0, it would matter in which step a negligible voltage is flushed."""
+    firing = model.firing
+    return bool(firing and firing.reset == "value" and not firing.multi_spike and np.all(firing.threshold))
 
 
 def _has_two_shared_conductances(model: Neuron) -> bool:

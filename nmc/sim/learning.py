@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from functools import singledispatch
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -15,13 +15,17 @@ from nmc.ir.plasticity import STDP, LevelledSTDP, Plasticity, TsodyksMarkram
 from nmc.ir.projections import Sparse
 from nmc.ir.rows import Rows
 from nmc.jit import lean_kernel, subkernel
-from nmc.sim.delivery import Events, deliver
+from nmc.sim.delivery import Events, Share, deliver, own_entries, whole
 
 NONE = -1
 _TABULATED_STEPS = 8192
 _SHORTEST_TRACE = -700.0
 """The logarithm that stands for a decay of 0: its exponential is still a normal float."""
 _SILENCE = Events(np.zeros(0, np.int64), np.zeros(0, np.int32), np.zeros(0))
+_RECENT_SPIKES = 4
+_RECENT = np.dtype([("step", np.int64, _RECENT_SPIKES), ("trace", np.float64, 2)], align=True)
+"""The latest spike comes first. One that has not happened lies long ago, and leaves no trace."""
+_LONG_AGO = -(1 << 62)
 
 
 class Learning(ABC):
@@ -96,6 +100,8 @@ class _PairRule(NamedTuple):
     span: float
     potentiation_exponent: float
     depression_exponent: float
+    has_whole_exponents: bool
+    """Each is 0 or 1: the rule is additive or multiplicative."""
     lead: int
 
 
@@ -110,6 +116,8 @@ class _History(NamedTuple):
     """Every spike of the targets, with the trace just after it, linked both ways for each target."""
 
     latest: Array
+    recent: Array
+    """A _RECENT record for each target, which repeats the end of its history in one cache line."""
     step: Array
     trace: Array
     earlier: Array
@@ -142,17 +150,20 @@ class Pairs(Learning):
             span=float(rule.strongest - rule.weakest),
             potentiation_exponent=float(rule.potentiation_exponent),
             depression_exponent=float(rule.depression_exponent),
+            has_whole_exponents={rule.potentiation_exponent, rule.depression_exponent} <= {0, 1},
             lead=int(rule.lead),
         )
         self.longest_block = max(projection.delay_range[0] + rule.lead, 1)
         (sources, targets), steps = projection.sizes, np.arange(_TABULATED_STEPS)
+        recent = np.zeros(targets, _RECENT)
+        recent["step"] = _LONG_AGO
         kinds = (np.int64, np.float64, np.int64, np.int64)
         self.state = PairState(
             numbers,
             pre_decays=np.exp(steps * numbers.log_pre_decay),
             post_decays=np.exp(steps * numbers.log_post_decay),
             last=_Spike(np.zeros(sources, np.int64), np.zeros(sources)),
-            history=_History(np.full(targets, NONE, np.int64), *(np.zeros(targets, kind) for kind in kinds)),
+            history=_History(np.full(targets, NONE, np.int64), recent, *(np.zeros(targets, kind) for kind in kinds)),
             remembered=np.zeros(1, np.int64),
             writes=np.zeros(0, np.int64),
         )
@@ -168,7 +179,7 @@ class Pairs(Learning):
         """Make room in the history."""
         history, needed = self.state.history, self.state.remembered[0] + spikes
         if needed > len(history.step):
-            larger = _History(history.latest, *(np.resize(each, 2 * needed) for each in history[1:]))
+            larger = _History(history.latest, history.recent, *(np.resize(each, 2 * needed) for each in history[2:]))
             self.state = self.state._replace(history=larger)
 
     def copy_of_clocks(self) -> PairState:
@@ -199,6 +210,15 @@ def _decayed(table: Array, log_decay: float, steps: int) -> float:
 
 
 @subkernel
+def _shift_in(recent: Any, step: int, trace: float) -> None:
+    for age in range(_RECENT_SPIKES - 1, 0, -1):
+        recent.step[age] = recent.step[age - 1]
+    recent.trace[1] = recent.trace[0]
+    recent.step[0] = step
+    recent.trace[0] = trace
+
+
+@subkernel
 def remember(state: PairState, neuron: Array, value: Array, now: int, first: int, end: int) -> None:
     """Enter the spikes of the targets first .. end in one step. Those of the others keep their entries free."""
     history, free = state.history, state.remembered[0]
@@ -215,6 +235,7 @@ def remember(state: PairState, neuron: Array, value: Array, now: int, first: int
             history.earlier[entry] = before
             history.later[entry] = NONE
             history.latest[target] = entry
+            _shift_in(history.recent[target], now, left + 1)
         free += spikes
     state.remembered[0] = free
 
@@ -229,8 +250,11 @@ def _observe(state: PairState, events: Events, first_step: int) -> None:
 
 
 @subkernel
-def _power(base: float, exponent: float) -> float:
-    return 1.0 if exponent == 0 else base if exponent == 1 else float(base**exponent)
+def _power(base: float, exponent: float, is_whole: bool) -> float:
+    """Only where `is_whole` is a constant does the compiler leave out the slow call."""
+    if is_whole:
+        return base if exponent else 1.0
+    return float(base**exponent)
 
 
 @subkernel
@@ -239,10 +263,43 @@ def _clipped(share: float) -> float:
 
 
 @subkernel
+def _potentiated(rule: _PairRule, share: float, pre_trace: float, is_whole: bool) -> float:
+    return _clipped(share + rule.potentiation * _power(1 - share, rule.potentiation_exponent, is_whole) * pre_trace)
+
+
+@subkernel
+def _depressed(rule: _PairRule, share: float, post_trace: float, is_whole: bool) -> float:
+    return _clipped(share - rule.depression * _power(share, rule.depression_exponent, is_whole) * post_trace)
+
+
+@subkernel
 def _paired(state: PairState, target: int, weight: float, since: int, now: int, trace: float) -> float:
     """The weight after a spike of the source. `since` and `now` are its last two spikes on the target's clock."""
-    rule, history = state.rule, state.history
+    rule, recent = state.rule, state.history.recent[target]
     share = _clipped((weight - rule.weakest) / rule.span)
+    is_enough = (recent.step[_RECENT_SPIKES - 1] <= since) & (recent.step[1] < now)
+    is_tabulated = max(now - since, now - recent.step[1]) < _TABULATED_STEPS
+    if is_enough & is_tabulated & rule.has_whole_exponents:
+        return rule.weakest + _paired_with_recent(state, recent, share, since, now, trace) * rule.span
+    return rule.weakest + _paired_with_history(state, target, share, since, now, trace) * rule.span
+
+
+@subkernel
+def _paired_with_recent(state: PairState, recent: Any, share: float, since: int, now: int, trace: float) -> float:
+    """Without a branch on the spikes, which no processor can foresee: one outside the interval has a trace of 0."""
+    for age in range(_RECENT_SPIKES - 2, -1, -1):
+        step = recent.step[age]
+        is_within = (since < step) & (step <= now)
+        pre_trace = trace * state.pre_decays[np.uint64((step - since) * is_within)]
+        share = _potentiated(state.rule, share, pre_trace * is_within, True)
+    last = np.uint64(recent.step[0] >= now)
+    post_trace = recent.trace[last] * state.post_decays[np.uint64(now - recent.step[last])]
+    return _depressed(state.rule, share, post_trace, True)
+
+
+@subkernel
+def _paired_with_history(state: PairState, target: int, share: float, since: int, now: int, trace: float) -> float:
+    rule, history = state.rule, state.history
     entry, first_new, last_before = history.latest[target], NONE, NONE
     while entry != NONE:
         if last_before == NONE and history.step[entry] < now:
@@ -255,36 +312,29 @@ def _paired(state: PairState, target: int, weight: float, since: int, now: int, 
     entry = first_new if trace else NONE
     while entry != NONE and history.step[entry] <= now:
         pre_trace = trace * _decayed(state.pre_decays, rule.log_pre_decay, history.step[entry] - since)
-        share = _clipped(share + rule.potentiation * _power(1 - share, rule.potentiation_exponent) * pre_trace)
+        share = _potentiated(rule, share, pre_trace, rule.has_whole_exponents)
         entry = history.later[entry]
     if last_before != NONE:
         gap = now - history.step[last_before]
         post_trace = history.trace[last_before] * _decayed(state.post_decays, rule.log_post_decay, gap)
-        share = _clipped(share - rule.depression * _power(share, rule.depression_exponent) * post_trace)
-    return rule.weakest + share * rule.span
+        share = _depressed(rule, share, post_trace, rule.has_whole_exponents)
+    return share
 
 
 @subkernel
 def send_pairs(
-    state: PairState,
-    neuron: Array,
-    value: Array,
-    rows: Rows,
-    ring: Array,
-    receptor: int,
-    now: int,
-    first: int,
-    end: int,
+    state: PairState, neuron: Array, value: Array, rows: Rows, ring: Array, receptor: int, now: int, share: Share
 ) -> None:
-    """Update the synapses of one step's spikes to the targets first .. end, and add them to the ring."""
+    """Update the synapses of one step's spikes to a share of the targets, and add them to the ring."""
     rule, last, slots, present = state.rule, state.last, len(ring), now % len(ring)
     for event in range(len(neuron)):
         source = neuron[event]
         for _ in range(int(value[event])):
             since, trace = last.step[source], last.trace[source]
-            for k in range(rows.start[source], rows.start[source + 1]):
-                target, delay = rows.offset[k], int(rows.delay[k if len(rows.delay) > 1 else 0])
-                if first <= target < end:
+            low, high = own_entries(rows, source, share, ring.shape[2])
+            for k in range(np.uint64(low), np.uint64(high)):
+                target, delay = np.uint32(rows.offset[k]), int(rows.delay[k] if len(rows.delay) > 1 else rows.delay[0])
+                if share.first <= target < share.end:
                     back, slot = delay + rule.lead, present + delay
                     before = rows.weight[k]
                     rows.weight[k] = sent = _paired(state, target, before, since - back, now - back, trace)
@@ -301,7 +351,7 @@ def _deliver_pairs(state: PairState, events: Events, rows: Rows, ring: Array, re
     done = 0
     for step, count in enumerate(events.counts):
         neuron, value = events.neuron[done : done + count], events.value[done : done + count]
-        send_pairs(state, neuron, value, rows, ring, receptor, first_step + step, 0, ring.shape[2])
+        send_pairs(state, neuron, value, rows, ring, receptor, first_step + step, whole(ring))
         done += count
 
 

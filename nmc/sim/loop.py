@@ -14,7 +14,7 @@ from nmc.jit import lean_kernel, subkernel
 from nmc.jit.barrier import ABANDONED, CROWDED, look, meet, publish
 from nmc.jit.shelf import Shelf, item
 from nmc.sim import alike, composed, continuous, learning, updates
-from nmc.sim.delivery import deliver_within, list_events, non_zero
+from nmc.sim.delivery import Share, deliver_within, list_events, non_zero
 from nmc.sim.updates import LANES
 
 SOURCE, PLAIN, COMPOSED, CONTINUOUS = range(4)
@@ -57,6 +57,8 @@ class Stage(NamedTuple):
     kind: int
     model: int
     """Its place on the shelf of that kind."""
+    is_alike: bool
+    """Whether the kernels of `alike` can update its whole tiles."""
     share: Span
     ring: Array
     states: Array
@@ -72,8 +74,7 @@ class Link(NamedTuple):
     rows: Rows
     ring: Array
     receptor: int
-    share: Span
-    """Of the target."""
+    share: Share
 
 
 class Pairing(NamedTuple):
@@ -88,7 +89,6 @@ class Plain(NamedTuple):
     models: Array
     reset: int
     multi_spike: bool
-    is_alike: bool
 
 
 class Composed(NamedTuple):
@@ -104,7 +104,6 @@ class Continuous(NamedTuple):
     kind: int
     reset: int
     gentle: bool
-    is_alike: bool
 
 
 class Thread(NamedTuple):
@@ -127,35 +126,34 @@ class Block(NamedTuple):
     turn: int
 
 
-UNCOUNTED, UNSOLVED = -1, -2
-"""What a tile's step returns in place of its number of events. One that counts them also clears its input."""
+@subkernel
+def _alike_step(thread: Thread, stage: Stage, index: int, ports: alike.Ports, plain: Any, solved: Any) -> int:
+    """The number of spikes, or TOO_STIFF if the tile has not been updated."""
+    if plain is not None and stage.kind == PLAIN:
+        return alike.currents_step(item(plain, stage.model).models[0], stage.states[index], ports)
+    if solved is not None and stage.kind == CONTINUOUS:
+        tiles = item(solved, stage.model).tiles
+        return alike.conductances_step(composed.tile_of(tiles, 0), composed.tile_of(tiles, index), ports, thread.work)
+    return alike.TOO_STIFF
 
 
 @subkernel
-def _inputs(thread: Thread, drive: Array, first: int) -> tuple[Array, Array]:
-    return drive[0, first:], drive[1, first:] if len(drive) > 1 else thread.nothing
-
-
-@subkernel
-def _plain_step(thread: Thread, cells: Plain, state: Array, index: int, drive: Array, result: Array) -> int:
-    if cells.is_alike:
-        first, second = _inputs(thread, drive, index * LANES)
-        return alike.currents_step(cells.models[0], state, first, second, result)
-    model = cells.models[index % len(cells.models)]
-    updates.leaky_step(model, state, cells.reset, cells.multi_spike, drive, index * LANES, result)
-    return UNCOUNTED
-
-
-@subkernel
-def _continuous_step(thread: Thread, cells: Continuous, index: int, drive: Array, result: Array) -> int:
-    tile = composed.tile_of(cells.tiles, index)
-    if cells.is_alike:
-        first, second = _inputs(thread, drive, index * LANES)
-        spikes = alike.conductances_step(composed.tile_of(cells.tiles, 0), tile, first, second, result)
-        if spikes >= 0:
-            return spikes
-    solved = continuous.tile_step(tile, cells.work, cells.kind, cells.reset, cells.gentle, drive, index * LANES, result)
-    return UNCOUNTED if solved else UNSOLVED
+def _general_step(
+    thread: Thread, stage: Stage, first: int, drive: Array, result: Array, plain: Any, linear: Any, solved: Any
+) -> bool:
+    """One step of the tile that begins at neuron `first`. False if a neuron could not be solved."""
+    index = first // LANES
+    if plain is not None and stage.kind == PLAIN:
+        models, reset, multi_spike = item(plain, stage.model)
+        updates.leaky_step(models[index % len(models)], stage.states[index], reset, multi_spike, drive, first, result)
+    if linear is not None and stage.kind == COMPOSED:
+        tiles, reset, multi_spike, graded = item(linear, stage.model)
+        tile = composed.tile_of(tiles, index)
+        composed.linear_step(tile, thread.work, reset, multi_spike, graded, drive, first, result)
+    if solved is not None and stage.kind == CONTINUOUS:
+        tiles, work, kind, reset, gentle = item(solved, stage.model)
+        return continuous.tile_step(composed.tile_of(tiles, index), work, kind, reset, gentle, drive, first, result)
+    return True
 
 
 @subkernel
@@ -177,23 +175,20 @@ def _update(thread: Thread, stage: Stage, block: Block, plain: Any, linear: Any,
     for first in range(stage.share.first, stage.share.end, LANES):
         index, result = first // LANES, thread.result[: min(LANES, stage.share.end - first)]
         for step in range(block.length):
-            drive, found = stage.ring[slot + step], UNCOUNTED
-            if plain is not None and stage.kind == PLAIN:
-                found = _plain_step(thread, item(plain, stage.model), stage.states[index], index, drive, result)
-            if linear is not None and stage.kind == COMPOSED:
-                tiles, reset, multi_spike, graded = item(linear, stage.model)
-                tile = composed.tile_of(tiles, index)
-                composed.linear_step(tile, thread.work, reset, multi_spike, graded, drive, first, result)
-            if solved is not None and stage.kind == CONTINUOUS:
-                found = _continuous_step(thread, item(solved, stage.model), index, drive, result)
-            if found == UNSOLVED:
-                return False
-            if found == UNCOUNTED:
+            drive, found, listed = stage.ring[slot + step], alike.TOO_STIFF, counts[step]
+            if stage.is_alike and len(result) == LANES:
+                second = drive[1, first:] if len(drive) > 1 else thread.nothing
+                ports = alike.Ports(
+                    drive[0, first:], second, block.step + step, first, neuron[step, listed:], value[step, listed:]
+                )
+                found = _alike_step(thread, stage, index, ports, plain, solved)
+            if found == alike.TOO_STIFF:
+                if not _general_step(thread, stage, first, drive, result, plain, linear, solved):
+                    return False
                 _clear(drive, first, len(result))
                 found = non_zero(result)
-            if found:
-                list_events(result, first, neuron[step], value[step], counts[step], counts[step] + found)
-                counts[step] += found
+                list_events(result, first, neuron[step], value[step], listed, listed + found)
+            counts[step] += found
             for probe in range(probes.start[index], probes.start[index + 1]):
                 probes.trace[block.done + step, probes.column[probe]] = stage.states[index, probes.place[probe]]
     return True
@@ -216,25 +211,23 @@ def _events(stage: Stage, block: Block, step: int, part: int) -> tuple[Array, Ar
 
 @subkernel
 def _deliver(stage: Stage, block: Block, link: Link) -> None:
-    first, end = link.share
     for step in range(block.length):
         for part in range(_parts(stage)):
             neuron, value = _events(stage, block, step, part)
             if len(neuron):
-                deliver_within(neuron, value, link.rows, link.ring, link.receptor, block.step + step, first, end)
+                deliver_within(neuron, value, link.rows, link.ring, link.receptor, block.step + step, link.share)
 
 
 @subkernel
 def _pair(stage: Stage, block: Block, pairing: Pairing) -> None:
     link, state = pairing.link, pairing.state
-    first, end = link.share
     for step in range(block.length):
         for part in range(_parts(stage)):
             (neuron, value), now = _events(stage, block, step, part), block.step + step
             if pairing.is_source:
-                learning.send_pairs(state, neuron, value, link.rows, link.ring, link.receptor, now, first, end)
+                learning.send_pairs(state, neuron, value, link.rows, link.ring, link.receptor, now, link.share)
             else:
-                learning.remember(state, neuron, value, now, first, end)
+                learning.remember(state, neuron, value, now, link.share.first, link.share.end)
 
 
 @subkernel

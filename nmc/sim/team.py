@@ -19,7 +19,7 @@ from nmc.ir.spikes import Raster
 from nmc.jit import barrier
 from nmc.jit.shelf import shelf
 from nmc.sim import composed, continuous, loop
-from nmc.sim.delivery import Events, collect
+from nmc.sim.delivery import Events, Share, collect, has_sorted_rows
 from nmc.sim.dynamics import Dynamics
 from nmc.sim.engine import BLOCK_CELLS, Engine, Probes, Stretch
 from nmc.sim.floating import TOO_FAST, ComposedNeurons, ContinuousNeurons, PlainNeurons
@@ -36,7 +36,9 @@ LAUNCH_SECONDS = 0.1
 """About how long the kernel runs before Python may hear Ctrl-C."""
 FIRST_LAUNCH_UPDATES = 1 << 22
 SOLO_SECONDS = 0.5
-"""How long one thread goes on alone once another program has taken a core."""
+"""The longest that one thread goes on alone while other programs take the cores."""
+HICCUP_SECONDS = 0.01
+"""A team that loses a core after working for longer than this simply goes on."""
 MOST_DRAWN = 1 << 20
 """Counts that the sources draw ahead."""
 LEAST_ROOM = 1 << 16
@@ -124,7 +126,8 @@ class _Played(NamedTuple):
 class _Team:
     def __init__(self, engine: Engine, wishes: Wishes) -> None:
         self.engine, self.wishes, self.wiring = engine, wishes, engine.wiring
-        self.cells, self.alone_until = _cells(engine), 0.0
+        self.cells = _cells(engine)
+        self.alone_for = self.alone_until = 0.0
         self.length = FIRST_LAUNCH_UPDATES // self.wiring.network.neurons
         """The steps of the next launch."""
         useful = sum(state.size for state in self.cells.values()) // (NEURONS_PER_THREAD * len(self.cells))
@@ -135,6 +138,7 @@ class _Team:
         }
         for name, matrices in self.wiring.dense.items():
             self.fixed[name] += [(dense.target, dense.receptor, _widened(dense.rows())) for dense, _ in matrices]
+        self.sorted_rows: dict[int, bool] = {}
         self.watched = {
             probe: np.arange(self.wiring.network[probe[0]].size)[neurons] for probe, neurons in wishes.probes.items()
         }
@@ -157,15 +161,19 @@ class _Team:
 
     def _run_some(self, helpers: ThreadPoolExecutor, played: dict[str, _Played], last: int, stretch: Stretch) -> None:
         begin, began, block = self.engine.step, time.perf_counter(), self.wiring.block
-        end = min((begin + self.length) // block * block + block, last)
+        threads = 1 if began < self.alone_until else self.threads
+        solo_launches = (self.alone_until - began) / LAUNCH_SECONDS if threads < self.threads else 1.0
+        end = min((begin + int(self.length * min(solo_launches, 1.0))) // block * block + block, last)
         logs = {each.name: self._log(each, played.get(each.name), end - begin) for each in self.wiring.order}
         probes = {each.name: self._probes(each, end - begin) for each in self.wiring.order}
-        is_crowded = self._launch(helpers, 1 if began < self.alone_until else self.threads, end, logs, probes)
+        is_crowded = self._launch(helpers, threads, end, logs, probes)
         done, now = self.engine.step - begin, time.perf_counter()
         self._keep(stretch, done, logs, probes)
         self.length = min(int(done * LAUNCH_SECONDS / (now - began)), 16 * (self.length + block))
-        if is_crowded:
-            self.alone_until = now + SOLO_SECONDS
+        if threads > 1:
+            is_busy = is_crowded and now - began < HICCUP_SECONDS
+            self.alone_for = min(2 * self.alone_for + HICCUP_SECONDS / 2, SOLO_SECONDS) if is_busy else 0.0
+            self.alone_until = now + self.alone_for
 
     def _is_kept(self, name: str) -> bool:
         return self.wishes.spikes is None or name in self.wishes.spikes
@@ -251,7 +259,9 @@ class _Team:
 
         def link(target: str, receptor: int, rows: Rows) -> loop.Link:
             ring = engine.rings[target]
-            return loop.Link(rows, ring, int(receptor), _share(ring.shape[2], thread, threads))
+            is_sorted = threads > 1 and self._is_sorted(rows)
+            share = Share(*_share(ring.shape[2], thread, threads), threads == 1, is_sorted)
+            return loop.Link(rows, ring, int(receptor), share)
 
         for population in self.wiring.order:
             name, state, first_link, first_pairing = (
@@ -270,6 +280,7 @@ class _Team:
             stage = loop.Stage(
                 kind=kind,
                 model=len(models.get(kind, ())),
+                is_alike=self._is_alike(name, kind),
                 share=_share(population.size, thread, threads),
                 ring=engine.rings.get(name, np.zeros((1, 1, 0))),
                 states=getattr(state, "states", np.zeros((0, 0))),
@@ -282,16 +293,27 @@ class _Team:
             )
             stages.append(stage)
             if state is not None:
-                models[kind].append(self._model(kind, state, stage.ring.shape[1]))
+                models[kind].append(_model(kind, state))
         return [stages, links, pairings, *models.values()]
 
-    def _model(self, kind: int, state: Any, receptors: int) -> Any:
+    def _is_sorted(self, rows: Rows) -> bool:
+        if id(rows) not in self.sorted_rows:
+            self.sorted_rows[id(rows)] = has_sorted_rows(rows.start, rows.offset)
+        return self.sorted_rows[id(rows)]
+
+    def _is_alike(self, name: str, kind: int) -> bool:
         if kind == loop.PLAIN:
-            return loop.Plain(state.models, state.reset, state.multi_spike, state.is_alike and not self.wishes.peaks)
-        if kind == loop.COMPOSED:
-            return loop.Composed(state.tiles, state.reset, state.multi_spike, state.graded)
-        work, is_alike = continuous.Work.of(len(state.model.adaptation)), state.is_alike and receptors <= 2
-        return loop.Continuous(state.tiles, work, state.kind, state.reset, state.gentle, is_alike)
+            return self.cells[name].is_alike and not self.wishes.peaks
+        return kind == loop.CONTINUOUS and self.cells[name].is_alike and self.engine.rings[name].shape[1] <= 2
+
+
+def _model(kind: int, state: Any) -> Any:
+    if kind == loop.PLAIN:
+        return loop.Plain(state.models, state.reset, state.multi_spike)
+    if kind == loop.COMPOSED:
+        return loop.Composed(state.tiles, state.reset, state.multi_spike, state.graded)
+    work = continuous.Work.of(len(state.model.adaptation))
+    return loop.Continuous(state.tiles, work, state.kind, state.reset, state.gentle)
 
 
 def _outbox(size: int, threads: int, block: int) -> loop.Outbox:

@@ -10,6 +10,7 @@ import numpy as np
 
 from nmc.ir.arrays import Array, Parameter, aligned_zeros
 from nmc.jit import lean_kernel, subkernel
+from nmc.sim.lanes import where
 
 LANES = 128
 
@@ -49,7 +50,7 @@ def field(tiles: Array, offset: int, size: int) -> Array:
 @subkernel
 def larger(a: float, b: float) -> float:
     """Unlike `max`, this is one vector instruction."""
-    return a if a > b else b
+    return where(a > b, a, b)
 
 
 @subkernel
@@ -65,7 +66,7 @@ def _filter(model: Array, state: Array, j: int, first: float, second: float) -> 
 @subkernel
 def flushed(value: float) -> float:
     """A long decay would end among the subnormal numbers, which are slow on many processors."""
-    return value if abs(value) > 1e-200 else 0.0
+    return where(abs(value) > 1e-200, value, 0.0)
 
 
 @subkernel
