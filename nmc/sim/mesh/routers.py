@@ -15,30 +15,11 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from nmc.ir.arrays import Array
 from nmc.ir.routing import dimension_order
-from nmc.jit import lean_kernel, subkernel
-from nmc.sim.mesh.calendar import NEVER, Calendar, next_time, schedule, take
+from nmc.jit import subkernel
+from nmc.sim.mesh.calendar import Calendar, schedule, take
 from nmc.sim.mesh.records import ARRIVE, CORE_BITS, KIND_BITS, LOCAL, RETRY, SEND, SIDE_BITS, TIME_OUT, Tables
 
 SIDE_MASK, CORE_MASK = (1 << SIDE_BITS) - 1, (1 << CORE_BITS) - 1
-
-
-@lean_kernel
-def run_waves(
-    mesh: Tables, calendar: Calendar, first: Array, work: Array, opens: Array, closes: Array, ends: Array
-) -> int:
-    """See `Transit.run`. Returns how many waves ended without a stall."""
-    status, end = mesh.status[0], 0
-    for wave in range(len(work)):
-        begin_wave(mesh, calendar, max(end, opens[wave]), work[wave], first[wave], first[wave + 1])
-        while status.under_way:
-            now = next_time(calendar)
-            if now == NEVER:
-                return wave
-            if now >= closes[wave]:
-                break
-            _cycle(mesh, calendar, now)
-        end = ends[wave] = closes[wave] if status.under_way else min(status.quiet, closes[wave])
-    return len(work)
 
 
 @subkernel
@@ -51,7 +32,7 @@ def begin_wave(mesh: Tables, calendar: Calendar, start: int, work: int, first_pa
 
 
 @subkernel
-def _cycle(mesh: Tables, calendar: Calendar, now: int) -> None:
+def cycle(mesh: Tables, calendar: Calendar, now: int) -> None:
     status = mesh.status[0]
     while True:
         event = take(calendar, now)

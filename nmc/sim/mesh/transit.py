@@ -13,9 +13,10 @@ from nmc.ir.arrays import Array, plain
 from nmc.ir.fabric import Fabric
 from nmc.ir.routing import Routing
 from nmc.ir.settings import NocSettings
-from nmc.sim.mesh import channels, records, routers
+from nmc.sim.mesh import records
 from nmc.sim.mesh.calendar import NEVER, Calendar
 from nmc.sim.mesh.channels import Switches
+from nmc.sim.mesh.waves import run_waves
 
 MAX_SLOTS = 1 << 27
 MAX_WORK = (1 << 31) - 1
@@ -220,11 +221,7 @@ class Transit:
         opens[0] = max(opens[0], self.now)
         self._add(waves.packets, waves.deliveries)
         np.add.at(self.awaited, waves.busiest, waves.work)
-        times = self._calendar, first, waves.work, opens, closes, ends
-        if self._switches is None:
-            ended = routers.run_waves(self._tables, *times)
-        else:
-            ended = channels.run_waves(self._tables, self._switches, *times)
+        ended = run_waves(self._tables, self._switches, self._calendar, first, waves.work, opens, closes, ends)
         if ended < len(ends):
             raise MeshError(
                 f"the mesh stalled: packets wait for one another in a ring through {self._stalled_link()}; "
