@@ -13,7 +13,7 @@ from nmc.ir.rows import Rows
 from nmc.jit import lean_kernel, subkernel
 from nmc.jit.barrier import ABANDONED, CROWDED, look, meet, publish
 from nmc.jit.shelf import Shelf, item
-from nmc.sim import alike, composed, continuous, learning, updates
+from nmc.sim import alike, composed, continuous, pairs, updates
 from nmc.sim.delivery import Share, deliver_within, list_events, non_zero
 from nmc.sim.updates import LANES
 
@@ -82,7 +82,7 @@ class Pairing(NamedTuple):
 
     is_source: bool
     link: Link
-    state: learning.PairState
+    state: pairs.PairState
 
 
 class Plain(NamedTuple):
@@ -225,9 +225,9 @@ def _pair(stage: Stage, block: Block, pairing: Pairing) -> None:
         for part in range(_parts(stage)):
             (neuron, value), now = _events(stage, block, step, part), block.step + step
             if pairing.is_source:
-                learning.send_pairs(state, neuron, value, link.rows, link.ring, link.receptor, now, link.share)
+                pairs.send_pairs(state, neuron, value, link.rows, link.ring, link.receptor, now, link.share)
             else:
-                learning.remember(state, neuron, value, now, link.share.first, link.share.end)
+                pairs.remember(state, neuron, value, now, link.share.first, link.share.end)
 
 
 @subkernel

@@ -23,7 +23,7 @@ from nmc.sim.delivery import Events, Share, collect, has_sorted_rows
 from nmc.sim.dynamics import Dynamics
 from nmc.sim.engine import BLOCK_CELLS, Engine, Probes, Stretch
 from nmc.sim.floating import TOO_FAST, ComposedNeurons, ContinuousNeurons, PlainNeurons
-from nmc.sim.learning import Pairs
+from nmc.sim.pairs import Pairs
 from nmc.sim.updates import LANES
 
 LEAST_CALLS, LEAST_UPDATES = 10_000, 30_000_000
