@@ -49,7 +49,7 @@ class Driver:
         try:
             program = self._all_at_once(program)
         except MachineTooSmall as refusal:
-            _require_sharing(program, refusal)
+            program.chip.take_oversized(refusal)
         mapped = self._stage("schedule").run(program)
         if program.chip.cost.delivery == "tree" and mapped.placement.trees is None:
             raise InputError(f"{program.chip.kind} has no multicast routers, so cost.delivery cannot be tree")
@@ -98,15 +98,6 @@ class _Dump(Pass):
     def run(self, program: Program) -> Program:
         print(f"# after {self.after}", program_text(program), sep="\n", end="\n\n", flush=True)
         return program
-
-
-def _require_sharing(program: Program, refusal: MachineTooSmall) -> None:
-    """With off-chip memory, the schedule stage takes a network that does not fit."""
-    if not hasattr(program.chip, "dram"):
-        raise refusal
-    if program.chip.dram is None:
-        remedy = "or share the cores in time, with --set dram.pj_per_bit=E --set dram.bits_per_ns=B"
-        raise type(refusal)(f"{refusal}; {remedy}") from None
 
 
 def _check_port(program: Program) -> None:

@@ -8,7 +8,7 @@ from typing import ClassVar, Protocol, TypeVar
 
 import numpy as np
 
-from nmc.errors import InputError
+from nmc.errors import InputError, MachineTooSmall
 from nmc.ir.arrays import Array, look_up
 from nmc.ir.fabric import Fabric
 from nmc.ir.features import Features
@@ -37,6 +37,8 @@ class Chip(Hardware, Protocol):
     def features(self) -> Features: ...
 
     def demands(self, network: Network, activity: Activity) -> Demands: ...
+
+    def take_oversized(self, refusal: MachineTooSmall) -> None: ...
 
     def carry(self, machine: Machine, run: Run) -> MeshRun: ...
 

@@ -9,6 +9,7 @@ from typing import ClassVar, Self
 
 from pydantic import model_validator
 
+from nmc.errors import MachineTooSmall
 from nmc.ir.arrays import Array
 from nmc.ir.fabric import Fabric
 from nmc.ir.features import Features
@@ -76,6 +77,10 @@ class Target(Settings, ABC):
     def topology(self, cores: int, corner: tuple[int, int] = (0, 0)) -> Fabric:
         """See `Hardware.topology`."""
         return smallest_fabric(self.mesh, self.fabric, cores, corner)
+
+    def take_oversized(self, refusal: MachineTooSmall) -> None:
+        """Returns only if the schedule stage can take a network that does not fit all at once."""
+        raise refusal
 
     @abstractmethod
     def emit(self, program: Program, folder: Path) -> Emitted:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from nmc.errors import CheckError
+from nmc.errors import CheckError, MachineTooSmall
 from nmc.ir.machine import Machine
 from nmc.ir.mapping import Problem
 from nmc.ir.schedule import Schedule
@@ -17,7 +18,7 @@ from nmc.passes.route.unicast import routing
 from nmc.passes.schedule.analysis import word_prices
 from nmc.sim.mesh.replay import MeshRun
 from nmc.sim.network import Run
-from nmc.sim.sharing.costs import Timing, transfer_energy
+from nmc.sim.sharing.costs import Timing, fit_together, transfer_energy
 from nmc.sim.sharing.replay import play
 from nmc.sim.sharing.trace import TimelineTrace
 from nmc.targets.base import Target
@@ -27,6 +28,11 @@ class SharingTarget(Target):
     """Its pipeline lists `ShareCores`. Its emitter and loader see each phase of a core as a core of its own."""
 
     dram: SharingSettings | None = None
+
+    def take_oversized(self, refusal: MachineTooSmall) -> None:
+        if self.dram is None:
+            remedy = "or share the cores in time, with --set dram.pj_per_bit=E --set dram.bits_per_ns=B"
+            raise type(refusal)(f"{refusal}; {remedy}") from None
 
     def emit_schedule(self, program: Program, folder: Path) -> None:
         if schedule := program.any_attached(Schedule):
@@ -43,7 +49,7 @@ class SharingTarget(Target):
         share = np.array([measures.usage[resource.name][used] / resource.limit for resource in demands.resources]).T
         timing = Timing.measured(routing(topology), chip, self.dram)
         try:
-            played = play(Schedule.load(folder), machine, run, timing, lambda a, b: (share[a] + share[b] <= 1).all())
+            played = play(Schedule.load(folder), machine, run, timing, partial(fit_together, share))
         except CheckError as fault:
             return MeshRun(run, (str(fault),))
         total_ns = played.iteration_ends[-1] * self.noc.cycle_ns

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from nmc.passes.schedule.bound import Demand, bounds
 from nmc.passes.schedule.order import core_sequence, data_dependencies, dataflow_graph, merged
 from nmc.passes.schedule.period import Period, period
 from nmc.passes.schedule.workload import Clusters
-from nmc.sim.sharing.costs import Timing
+from nmc.sim.sharing.costs import Timing, fit_together
 
 TRIED_BINDINGS = 3
 MANY_FIRINGS = 2_000
@@ -44,9 +44,6 @@ class Scheduler:
     """The live ones, nearest to the memory first."""
     share: Array
     """Each cluster's share of each of a core's limits."""
-
-    def fit_together(self, first: int, second: int) -> bool:
-        return bool((self.share[first] + self.share[second] <= 1).all())
 
     @cached_property
     def demand(self) -> Demand:
@@ -85,7 +82,9 @@ class Scheduler:
         links, cluster = self.clusters.links, firings["cluster"]
         core = self.cores[bind(self.demand, loop, len(self.cores), count)]
         sequences = [
-            core_sequence(np.flatnonzero(core[cluster] == each).tolist(), cluster.tolist(), self.fit_together)
+            core_sequence(
+                np.flatnonzero(core[cluster] == each).tolist(), cluster.tolist(), partial(fit_together, self.share)
+            )
             for each in np.unique(core)
         ]
         writer, reader, iterations = data_dependencies(links, firings, lag, batch)

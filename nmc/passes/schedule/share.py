@@ -15,6 +15,7 @@ from nmc.ir.settings import SharingSettings
 from nmc.ir.traffic import Traffic
 from nmc.passes.base import Pass, Stage
 from nmc.passes.mapper import search_problem
+from nmc.passes.objective import values_time
 from nmc.passes.partition.limits import legalise, usage
 from nmc.passes.partition.sequential import reading_order
 from nmc.passes.program import Program
@@ -58,11 +59,11 @@ class ShareCores(Pass):
         if self.keep and _could_hide_swaps(attempts[0][1]):
             halves = _filled(program, traffic, share_of_core=0.5)
             attempts.append((halves, self._scheduler(program, traffic, halves)))
-        values_time = program.objective in ("balanced", "latency")
+        is_timed = values_time(program.problem)
         found = [
             (cluster, scheduler, scheduled)
             for cluster, scheduler in attempts
-            for scheduled in (scheduler.candidates(values_time) if self.keep else [scheduler.with_staying(0)])
+            for scheduled in (scheduler.candidates(is_timed) if self.keep else [scheduler.with_staying(0)])
         ]
         cluster, scheduler, scheduled = min(found, key=lambda each: _score(program, *each[1:]))
         mapping, number = _shared_mapping(program, look_up(cluster, traffic.vertex_of), scheduled)

@@ -106,3 +106,8 @@ def transfer_energy(
         "noc_energy_pj": float((loaded + stored) @ word_pj / WORD_BITS),
         "packets": float(np.ceil((loaded.sum() + stored.sum()) / WORD_BITS)),
     }
+
+
+def fit_together(share: Array, first: int, second: int) -> bool:
+    """Whether a core holds two clusters at once. `share` has each cluster's share of each of a core's limits."""
+    return bool((share[first] + share[second] <= 1).all())
