@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
@@ -102,6 +102,11 @@ class Network:
             self._check_ends(projection)
         if self.activity is not None and len(self.activity.counts) != self.neurons:
             raise InputError(f"there are {len(self.activity.counts):,} spike counts for {self.neurons:,} neurons")
+
+    def with_plastic_as(self, synapses: int) -> Network:
+        """For counting room or time: each plastic synapse stands for so many."""
+        plastic = tuple(projection for projection in self.projections if projection.plasticity)
+        return replace(self, projections=self.projections + plastic * (synapses - 1)) if plastic else self
 
     def _check_ends(self, projection: Projection) -> None:
         sizes = self[projection.source].size, self[projection.target].size

@@ -99,6 +99,7 @@ class CostSettings(Settings):
     static_core_mw: NonNegativeFloat = Field(0.0, description="for each core in use")
     static_chip_mw: NonNegativeFloat = Field(0.0, description="for each chip in use, besides that of its cores")
     synapse_ns: NonNegativeFloat = 0.0
+    plastic_events: PositiveInt = Field(1, description="how many times synapse_ns an event on a plastic synapse takes")
     neuron_ns: NonNegativeFloat = 0.0
     spike_ns: NonNegativeFloat = 0.0
     send_ns: NonNegativeFloat = Field(0.0, description="a core's time to send one packet")

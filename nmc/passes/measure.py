@@ -22,7 +22,7 @@ from nmc.passes.prices import hop_energy
 from nmc.passes.route.unicast import routing
 from nmc.passes.steps import barriers_ns, counted_steps, fill_steps
 from nmc.passes.twins import part
-from nmc.passes.wiring import target_groups
+from nmc.passes.wiring import synaptic_events, target_groups
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,7 +121,7 @@ def per_sample(problem: Problem, mapping: Mapping, metrics: dict[str, float]) ->
 def _core_time(problem: Problem, tally: _Tally, delivery: _Delivery) -> Array:
     cost, steps = problem.hardware.cost, counted_steps(problem)
     sending = tally.neurons * steps * cost.neuron_ns + tally.spikes * cost.spike_ns + delivery.sent[:-1] * cost.send_ns
-    receiving = delivery.received[:-1] * cost.receive_ns + tally.events * cost.synapse_ns
+    receiving = delivery.received[:-1] * cost.receive_ns + tally.timed_events() * cost.synapse_ns
     return np.asarray((np.maximum(sending, receiving) if cost.pipelined else sending + receiving) / steps)
 
 
@@ -150,6 +150,14 @@ class _Tally:
         for population in problem.network.populations:
             row, reached = target_groups(problem.network, population, mapping.core, self._cores, counted=True)
             self._add(problem.network.span(population.name), row, reached)
+
+    def timed_events(self) -> Array:
+        """One on a plastic synapse may count as several."""
+        problem = self._problem
+        timed = problem.network.with_plastic_as(problem.hardware.cost.plastic_events)
+        if timed is problem.network:
+            return self.events
+        return self._per_core(synaptic_events(timed, problem.activity.counts))
 
     def flows(self) -> Csr:
         """Packets from each sender to each core, its own included."""

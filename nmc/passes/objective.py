@@ -111,7 +111,7 @@ def neuron_work(problem: Problem) -> Array:
     cost, activity = problem.hardware.cost, problem.activity
     work = activity.counts * cost.spike_ns + cost.neuron_ns * activity.steps
     if cost.synapse_ns:
-        work += synaptic_events(problem.network, activity.counts) * cost.synapse_ns
+        work += synaptic_events(problem.network.with_plastic_as(cost.plastic_events), activity.counts) * cost.synapse_ns
     return work
 
 

@@ -54,6 +54,18 @@ def test_a_plastic_synapse_takes_more_of_a_core():
     assert (cores(1), cores(2)) == (1, 2)
 
 
+@pytest.mark.parametrize("delivery", ["core", "tree", "synapse"])
+def test_a_plastic_synapse_takes_more_time_and_no_more_events(delivery):
+    def metrics(events):
+        target = nmc.target("mesh", {"cost.plastic_events": events, "cost.delivery": delivery, "cost.synapse_ns": 100})
+        return nmc.compile(learner(), target, steps=50, objective="cores").report.metrics
+
+    plain, slow = metrics(1), metrics(3)
+    assert slow["synaptic_events"] == plain["synaptic_events"]
+    assert slow["busiest_core_ns"] > 1.5 * plain["busiest_core_ns"]
+    assert slow["sim_step_time_ns"] > 1.5 * plain["sim_step_time_ns"]
+
+
 @pytest.mark.parametrize("target", ["crossbar-ideal", "spinnaker", "loihi"])
 def test_pynn_gives_the_weights_of_the_chip(target):
     def learned(target):

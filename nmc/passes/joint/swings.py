@@ -95,7 +95,7 @@ def _weights(
 ) -> Array:
     """A length adds squares, but the slots' delays add plainly. So a busy slot, which swings more, is damped."""
     network, cost = problem.network, problem.hardware.cost
-    fan_out = network.fan_out()
+    fan_out = network.with_plastic_as(cost.plastic_events).fan_out()
     work = np.zeros(slots)
     for population, own_slots in update_slots.items():
         work[own_slots] += population.size * cost.neuron_ns * (population.name not in problem.demands.off_chip)
@@ -115,7 +115,8 @@ def _add_spikes(
     if cost.spike_ns and population.name not in problem.demands.off_chip:
         _add(folded, by_neuron.renamed(vertex, traffic.vertices), cost.spike_ns)
     if cost.synapse_ns:
-        row, synapses = target_groups(problem.network, population, traffic.vertex_of, traffic.vertices, counted=True)
+        timed = problem.network.with_plastic_as(cost.plastic_events)
+        row, synapses = target_groups(timed, population, traffic.vertex_of, traffic.vertices, counted=True)
         _add(folded, product(by_neuron.renamed(row, synapses.rows), synapses), cost.synapse_ns)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -49,6 +49,22 @@ def unicast_flows(machine: Machine, wiring: Wiring, cost: CostSettings) -> Flows
         route[core == np.repeat(home, packets)] = LOCAL
     port = np.where(home < 0, wiring.host_port(topology.port_router), wiring.core_port(home))
     return Flows(start, core, synapses, delay, route, packets, port)
+
+
+def timed_synapses(machine: Machine, flows: Flows, cost: CostSettings) -> Array:
+    """For each flow, how many fixed synapses take as long as its own. Flows with the same ends share evenly."""
+    plastic = tuple(projection for projection in machine.network.projections if projection.plasticity)
+    if not plastic or cost.plastic_events == 1:
+        return flows.synapses
+    learning = fanout(replace(machine.network, projections=plastic), machine.mapping.core)
+
+    def ends(of: Flows | Fanout) -> Array:
+        return np.asarray(owners(of.start).astype(np.int64) * machine.mapping.topology.cores + of.core)
+
+    known, place = np.unique(ends(flows), return_inverse=True)
+    extra = np.zeros(len(known))
+    extra[np.searchsorted(known, ends(learning))] = (cost.plastic_events - 1) * learning.synapses
+    return np.asarray(flows.synapses + np.rint(extra / np.bincount(place)).astype(np.int32)[place])
 
 
 def tree_nodes(trees: Trees, topology: Fabric) -> Array:

@@ -15,7 +15,7 @@ from nmc.ir.network import Network
 from nmc.ir.routing import Routing
 from nmc.jit import lean_kernel
 from nmc.sim.mesh.busiest import Duties, find_busiest
-from nmc.sim.mesh.flows import multicast_flows, tree_nodes, unicast_flows
+from nmc.sim.mesh.flows import multicast_flows, timed_synapses, tree_nodes, unicast_flows
 from nmc.sim.mesh.records import LOCAL, PACKET, record
 from nmc.sim.mesh.transit import Waves, Wiring, check_work
 
@@ -56,7 +56,7 @@ class Workload:
 
     def _service(self) -> Array:
         """The cycles that a core spends on one packet of each flow."""
-        synapses, local = self.flows.synapses, self.flows.route == LOCAL
+        synapses, local = timed_synapses(self.machine, self.flows, self.cost), self.flows.route == LOCAL
         synapse_ns = np.arange(synapses.max(initial=0) + 1) * self.cost.synapse_ns
         service = self.wiring.cycles(synapse_ns + self.cost.receive_ns)[synapses]
         service[local] = self.wiring.cycles(synapse_ns)[synapses[local]]

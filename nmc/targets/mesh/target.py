@@ -90,9 +90,7 @@ class MeshTarget(SharingTarget):
             resources.append(Resource("axons", core.axons, per_source=1.0, remedy="raise core.axons with --set"))
         if core.synapses:
             remedy = "raise core.synapses with --set"
-            room = network.fan_in()
-            for plastic in (projection for projection in network.projections if projection.plasticity):
-                room[network.span(plastic.target)] += (core.plastic_width - 1) * plastic.fan_in()
+            room = network.with_plastic_as(core.plastic_width).fan_in()
             resources.append(Resource("synapses", core.synapses, per_neuron=room, remedy=remedy))
         return Demands(tuple(resources))
 
