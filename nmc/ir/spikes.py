@@ -75,6 +75,13 @@ class Raster:
         value = np.concatenate([part.value for part in parts])
         return cls(samples, steps, int(first[-1]), start, neuron[order], value[order])
 
+    @classmethod
+    def in_turn(cls, parts: Sequence[Raster]) -> Raster:
+        """One raster with the samples of all parts, in order."""
+        start = offsets(np.concatenate([np.diff(part.start) for part in parts]))
+        neuron, value = np.concatenate([part.neuron for part in parts]), np.concatenate([part.value for part in parts])
+        return cls(sum(part.samples for part in parts), parts[0].steps, parts[0].size, start, neuron, value)
+
     def events(self) -> tuple[Array, Array, Array, Array]:
         """The sample, step, neuron and value of each entry."""
         sample, step = np.divmod(owners(self.start), max(self.steps, 1))

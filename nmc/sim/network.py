@@ -23,6 +23,7 @@ from nmc.sim.engine import BLOCK_CELLS, Engine, Probes, Stretch, Wiring
 from nmc.sim.events import run_by_events, source_spikes
 from nmc.sim.isolated import isolated
 from nmc.sim.layered.convolution import ConvolutionLayer, Peaks, is_wide_convolution
+from nmc.sim.layered.dense import is_large_dense, run_dense
 from nmc.sim.team import Wishes, advance
 
 
@@ -130,7 +131,7 @@ def simulate(network: Network, stimulus: Raster, voltages: Collection[str] = (),
     for model in (population.model for population in network.populations if population.model.by_events):
         return cast(Run, run_by_events(model, network, source_spikes(network, stimuli, stimulus.samples, steps), steps))
     if not voltages and _runs_by_layers(network):
-        return _by_layers(network, stimuli)
+        return _by_layers(network, stimuli, peaks)
     wiring, probes = Wiring(network, steps), {(name, "v"): slice(None) for name in voltages}
 
     samples = range(stimulus.samples)
@@ -154,7 +155,7 @@ def _runs_by_layers(network: Network) -> bool:
     return is_plain and bool(network.inputs) and not network.recurrent
 
 
-def _by_layers(network: Network, stimuli: dict[str, Raster]) -> Run:
+def _by_layers(network: Network, stimuli: dict[str, Raster], with_peaks: bool) -> Run:
     rasters = dict(stimuli)
     peaks: dict[str, Mapping[str, Array]] = {name: {} for name in stimuli}
     for population in network.order(MAX_DELAY + 1):
@@ -162,8 +163,10 @@ def _by_layers(network: Network, stimuli: dict[str, Raster]) -> Run:
         if is_wide_convolution(population, incoming):
             rasters[name] = ConvolutionLayer(population, incoming, rasters).raster()
             peaks[name] = Peaks(population, incoming, rasters)
+        elif is_large_dense(population, incoming):
+            rasters[name], peaks[name] = run_dense(population, incoming, rasters)
         elif name not in stimuli:
-            run = simulate(*isolated(network, population, rasters))
+            run = simulate(*isolated(network, population, rasters), peaks=with_peaks)
             rasters[name], peaks[name] = run.rasters[name], run.peaks[name]
     in_order = {population.name: rasters[population.name] for population in network.populations}
     return Run(network, next(iter(stimuli.values())).steps, in_order, peaks, {})

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import nmc
+from nmc.sim.layered import dense
 from nmc.sim.layered.convolution import is_wide_convolution
 from nmc.sim.network import simulate
 
@@ -53,6 +54,34 @@ def test_spikes_and_peaks_equal_those_of_the_expanded_network(seed):
     for name, raster in expected.rasters.items():
         np.testing.assert_equal(vars(found.rasters[name]), vars(raster))
         np.testing.assert_equal(dict(found.peaks[name]), expected.peaks[name])
+
+
+@pytest.mark.parametrize("samples", [1, 3])
+def test_a_large_dense_layer_equals_its_synapses_one_by_one(samples, monkeypatch):
+    monkeypatch.setattr(dense, "LEAST_WEIGHTS", 1000)
+    random, builder = np.random.default_rng(0), nmc.NetworkBuilder()
+    source, wide = builder.input("in", (3, 4, 4)), builder.add("wide", (32, 2, 2), nmc.IF())
+    out = builder.add("out", 21, nmc.LIF(0.5, random.integers(1, 9, 21) / 4))
+    builder.conv(source, wide, random.integers(-16, 33, (32, 3, 3, 3)) / 64)
+    for layer in (source, wide):
+        builder.dense(layer, out, random.integers(-16, 17, (layer.size, 21)).T / 64)
+    network, inputs = builder.build(out), nmc.Raster.from_dense(random.integers(0, 3, (samples, 6, 48)))
+    assert dense.is_large_dense(out, network.into("out"))
+    expanded = replace(network, projections=tuple(each.to_sparse() for each in network.projections))
+    found, expected = simulate(network, inputs), simulate(expanded, inputs)
+    assert 0 < expected.output.mean() < 1
+    np.testing.assert_equal(vars(found.rasters["out"]), vars(expected.rasters["out"]))
+    np.testing.assert_equal(dict(found.peaks["out"]), expected.peaks["out"])
+
+
+def test_a_later_run_never_uses_the_weights_of_an_earlier_one():
+    network, inputs = random_network(0)
+    first = nmc.run(network, inputs)["layer0"]
+    with pytest.raises(ValueError, match="read-only"):
+        network.projections[0].weight[...] = 0
+    doubled = replace(network, projections=tuple(replace(p, weight=2 * p.weight) for p in network.projections))
+    assert nmc.run(doubled, inputs)["layer0"].sum() > first.sum()
+    np.testing.assert_equal(nmc.run(network, inputs[:, :3])["layer0"], first[:, :3])
 
 
 def test_a_wide_layer_of_values_is_proven_on_the_mesh(tmp_path):
