@@ -21,6 +21,7 @@ from nmc.ir.arrays import Array
 from nmc.ir.network import Network, Population
 from nmc.ir.neurons import Poisson
 from nmc.ir.spikes import Raster
+from nmc.passes.legalise.ladders import outgrown
 from nmc.report.schema import Report
 from nmc.sim import exactness
 from nmc.sim.accuracy import accuracy
@@ -141,6 +142,7 @@ def checked(
     own = {population.name for population in network.populations}
     score = fidelity(original, run, [name for name in record if name in own])
     run = replace(run, fidelity=score, reference_accuracy=None if labels is None else accuracy(original, labels))
+    run = run.with_notes(*(f"{sentence}; {_RECALIBRATE}" for sentence in outgrown(original, run)))
     if not (shortfalls := score.shortfalls(minimum)):
         return run, overflowed
     diagnosis = diagnose(shortfalls, minimum, original, run, report.notes, report.rounding)

@@ -57,7 +57,7 @@ def test_loihi_takes_an_adaptive_threshold_without_approximation():
 def test_fitting_beats_the_nearest_model_on_other_inputs(model, strength, target, tmp_path):
     network, inputs, others = layer(model, strength=strength)
     found = {}
-    for name, passes in {"nearest": "fit-neurons=", "fitted": ()}.items():
+    for name, passes in {"nearest": ["ladders=", "fit-neurons="], "fitted": "ladders="}.items():
         options = {"approximate": True, "min_fidelity": 0, "passes": passes, "out": tmp_path / name}
         build = nmc.compile(network, target, inputs=inputs, **options)
         found[name] = nmc.run(build, others, min_fidelity=0.01).fidelity.value

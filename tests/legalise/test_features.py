@@ -12,6 +12,8 @@ from nmc.ir.features import FanIn, features_used
 from nmc.ir.neurons import Neuron
 from nmc.ir.parts import Firing, Linear, Synapse
 from nmc.ir.vocabulary import Feature
+from nmc.passes.legalise.ladders import Ladders
+from nmc.passes.legalise.standard import STANDARD
 from nmc.passes.legalise.substitutes import SUBSTITUTES
 from tests.core.networks import lowered_for, spikes
 from tests.legalise.chips import layer, toy
@@ -30,7 +32,7 @@ USERS = {
     Feature.FLOOR: nmc.IF(floor=-0.25),
     Feature.FLOOR_ABOVE_RESET: nmc.IF(floor=0.1),
     Feature.INITIAL_VOLTAGE: nmc.IF(initial=0.5),
-    Feature.MULTI_SPIKE: nmc.IF(reset="subtract", multi_spike=True),
+    Feature.MULTI_SPIKE: nmc.IF(reset="subtract", multi_spike=True, refractory=1),
     Feature.RESET_TO_VALUE: nmc.IF(),
     Feature.SUBTRACT: nmc.IF(reset="subtract", refractory=1),
     Feature.SUBTRACT_LATE: nmc.LIF(0.9, reset="subtract-late"),
@@ -56,7 +58,7 @@ def test_a_target_that_leaves_a_feature_out_refuses_a_network_that_uses_it(featu
 def test_an_edited_pipeline_is_held_to_the_features_too():
     network = layer(nmc.IF(reset="subtract", multi_spike=True))
     with pytest.raises(nmc.FitError, match="several spikes in a step, which Loihi lacks"):
-        pipeline = nmc.pipeline("loihi").without("nearest-model")
+        pipeline = nmc.pipeline("loihi").without("nearest-model").without("ladders")
         nmc.compile(network, "loihi", inputs=spikes(network), pipeline=pipeline, approximate=True)
 
 
@@ -108,7 +110,8 @@ def test_an_imitated_feature_needs_approximate_and_stays():
     ],
 )
 def test_a_feature_that_can_never_act_needs_no_approximation(model, lacking, idle_weights, acting_weights):
-    chip, inputs = toy([lacking], inputs="binary"), spikes(layer(model))
+    passes = tuple(each for each in STANDARD if not isinstance(each, Ladders))
+    chip, inputs = toy([lacking], passes, inputs="binary"), spikes(layer(model))
     lowered = lowered_for(chip, layer(model, [idle_weights]), inputs)
     assert lacking not in lowered.features("out")
     with pytest.raises(nmc.FitError, match=lacking):

@@ -65,7 +65,7 @@ def test_models_that_need_only_rounding(name, tmp_path):
 
 
 INEXACT = {
-    "several spikes in a step": nmc.IF(multi_spike=True, reset="subtract"),
+    "several spikes in a step": nmc.IF(multi_spike=True),
     "guarded reset": nmc.IF(reset="subtract-guarded"),
     "cannot combine with a refractory period": nmc.IF(reset="subtract", refractory=1),
     "refractory for 63 steps": nmc.IF(refractory=63),

@@ -137,7 +137,7 @@ def test_a_network_with_two_receptors_and_poisson_sources_keeps_its_rates(name):
     ("model", "reason"),
     [
         (CubaLIF(0.5, 0.5, reset="subtract"), "would reset to zero"),
-        (IF(1.0, reset="subtract", multi_spike=True), "several spikes"),
+        (LIF(0.9, multi_spike=True), "several spikes"),
         (LIF(0.9, reset="subtract-guarded"), "guarded"),
         (IF(1.0, floor=-1.0), "floor"),
         (IF(1.0, initial=2.0), "starts at or above"),

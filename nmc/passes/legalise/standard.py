@@ -8,6 +8,7 @@ from nmc.passes.legalise.fan_in import SplitFanIn
 from nmc.passes.legalise.fit import FitNeurons
 from nmc.passes.legalise.gains import MoveInputBias
 from nmc.passes.legalise.inputs import NarrowInputs
+from nmc.passes.legalise.ladders import Ladders
 from nmc.passes.legalise.nearest import NearestModel
 from nmc.passes.legalise.prune import Prune
 from nmc.passes.legalise.relays import RelayLongDelays
@@ -19,6 +20,7 @@ NEURON_PASSES: tuple[Pass, ...] = (
     NarrowInputs(),
     BypassStateless(),
     AdaptBySynapses(),
+    Ladders(),
     NearestModel(),
     FitNeurons(),
     PoolSpikes(),
