@@ -211,7 +211,7 @@ def _depressed(rule: _PairRule, share: float, post_trace: float, is_whole: bool)
 
 
 @subkernel
-def _paired(state: PairState, target: int, weight: float, since: int, now: int, trace: float) -> float:
+def _paired(state: PairState, target: Any, weight: float, since: int, now: int, trace: float) -> float:
     """The weight after a spike of the source. `since` and `now` are its last two spikes on the target's clock."""
     rule, recent = state.rule, state.history.recent[target]
     share = _clipped((weight - rule.weakest) / rule.span)

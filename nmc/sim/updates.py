@@ -6,6 +6,8 @@ the compiler work on several neurons at once.
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from nmc.ir.arrays import Array, Parameter, aligned_zeros
@@ -48,8 +50,8 @@ def field(tiles: Array, offset: int, size: int) -> Array:
 
 
 @subkernel
-def larger(a: float, b: float) -> float:
-    """Unlike `max`, this is one vector instruction."""
+def larger(a: Any, b: Any) -> Any:
+    """Unlike `max`, this is one vector instruction. For single floats or lanes."""
     return where(a > b, a, b)
 
 
@@ -64,7 +66,7 @@ def _filter(model: Array, state: Array, j: int, first: float, second: float) -> 
 
 
 @subkernel
-def flushed(value: float) -> float:
+def flushed(value: Any) -> Any:
     """A long decay would end among the subnormal numbers, which are slow on many processors."""
     return where(abs(value) > 1e-200, value, 0.0)
 
@@ -81,7 +83,8 @@ def settled(model: Array, state: Array, j: int, v: float, reset: int) -> float:
     before: float = state[VOLTAGE + j]
     owed = model[THRESHOLD + j] if before > model[LEVEL + j] else 0.0
     v = larger(v - (owed if reset == SUBTRACT_LATE else 0.0), model[FLOOR + j])
-    return before if state[HELD + j] > 0 else flushed(v)
+    tested: float = before if state[HELD + j] > 0 else flushed(v)
+    return tested
 
 
 @subkernel

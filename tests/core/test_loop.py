@@ -3,10 +3,14 @@
 import numba
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import nmc
+from nmc.ir.arrays import offsets
 from nmc.ir.spikes import Raster
 from nmc.sim import team
+from nmc.sim.delivery import has_sorted_rows
 from nmc.sim.network import simulate
 
 SIZE, STEPS = 300, 300
@@ -25,21 +29,22 @@ def network(model, excitation, inhibition):
     cells, more = builder.add("cells", SIZE, model), builder.add("more", SIZE, model)
     pairs = nmc.STDP(pre_decay=0.99, post_decay=0.98, potentiation=0.1, depression=0.1, strongest=2 * excitation)
 
-    def wire(source, target, weight, **options):
+    def wire(source, target, weight, order=np.sort, **options):
         pre, post = random.integers(source.size, size=1500), random.integers(target.size, size=1500)
-        builder.sparse(source, target, pre, post, weight * random.random(1500), **options)
+        builder.sparse(source, target, pre, order(post), weight * random.random(1500), **options)
 
     builder.sparse(noise, cells, np.arange(SIZE), np.arange(SIZE), excitation)
-    wire(kick, more, excitation, delay=1)
+    wire(kick, more, excitation, order=np.array, delay=1)
     wire(cells, more, excitation)
     wire(more, cells, inhibition, delay=random.integers(3, 9, 1500), receptor=1)
+    wire(cells, more, excitation / 4, order=np.array, delay=4, plasticity=pairs)
     wire(cells, cells, excitation, delay=4, plasticity=pairs)
     return builder.build(cells, more)
 
 
 def outcome(run):
     spikes = [column for raster in run.rasters.values() for column in raster.events()]
-    return [*spikes, *run.traces.values(), run.learned[0][0].weight]
+    return [*spikes, *run.traces.values(), *(projection.weight for projection in run.learned[0])]
 
 
 @pytest.mark.parametrize(
@@ -50,7 +55,7 @@ def test_the_loop_equals_the_engine(name, monkeypatch):
     stimulus = Raster.from_dense(np.random.default_rng(1).random((1, STEPS, 5)) < 0.05)
     expected = simulate(made, stimulus, ["cells"])
     assert min(len(raster.neuron) for raster in expected.rasters.values()) > 50
-    assert (expected.learned[0][0].weight != made.projections[-1].weight).any()
+    assert (expected.learned[0][-1].weight != made.projections[-1].weight).any()
     monkeypatch.delattr(team.Engine, "advance")
     for setting, value in {
         "LEAST_CALLS": 0,
@@ -67,6 +72,13 @@ def test_the_loop_equals_the_engine(name, monkeypatch):
             np.testing.assert_array_equal(ours, theirs)
         if peaks:
             np.testing.assert_equal(found.peaks, expected.peaks)
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.lists(st.lists(st.integers(0, 3), max_size=3), max_size=5))
+def test_rows_count_as_sorted_only_if_each_is(rows):
+    start, targets = offsets([len(row) for row in rows]), np.array([each for row in rows for each in row], np.int32)
+    assert has_sorted_rows(start, targets) == all(row == sorted(row) for row in rows)
 
 
 def test_a_simulation_keeps_only_the_spikes_that_are_asked_for():
