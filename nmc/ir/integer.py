@@ -122,6 +122,8 @@ class IntegerFormats:
     subtracts: bool = False
     """Whether a neuron can subtract its threshold. Otherwise synapses from itself do that."""
     most_spikes: int = 1
+    shared_rows: bool = False
+    """Whether sources with the same weights share their memory, so that rounding should not tell them apart."""
     timed_start: bool = False
     """Whether an initial state can be written, and a bias too, in the step in which input can first arrive."""
     thresholds: int = 1 << 30

@@ -6,6 +6,10 @@ import numpy as np
 import pytest
 
 import nmc
+from nmc.ir.mapping import Problem
+from nmc.ir.spikes import Activity
+from nmc.passes.traffic import build_traffic
+from nmc.targets.loihi.neuron import from_registers
 from tests.loihi.networks import layer, spikes
 
 INPUTS = spikes((2, 80, 12))
@@ -230,3 +234,25 @@ def test_the_scale_keeps_what_is_left_of_two_synapses_that_nearly_cancel(tmp_pat
     inputs = np.ones((1, 2800, 2)) * [1, 0]
     _, found, expected = compiled(builder.build(cell), tmp_path, inputs, effort="fast")
     assert found.sum() == expected.sum() == 5
+
+
+def test_the_sources_of_a_pooling_window_still_share_their_weights():
+    weight = np.random.default_rng(0).normal(0.02, 0.1, (8, 10)).repeat(4, axis=1)
+    build = nmc.compile(layer(nmc.LIF(0.9), weight), "loihi", inputs=spikes((4, 60, 40)), objective="cores")
+    assert build.metrics["stored_synapses"] == weight.size / 4
+
+
+def test_a_few_thresholds_keep_the_channels_of_a_pixel_together():
+    def vertices(thresholds):
+        builder = nmc.NetworkBuilder()
+        last = builder.input("in", (1, 8, 8))
+        for number in range(3):
+            model = from_registers(threshold=np.resize(thresholds, 16).repeat(64) + 10 * number)
+            last, source = builder.add(f"layer{number}", (16, 8, 8), model), last
+            builder.conv(source, last, np.full((16, source.shape[0], 1, 1), 64.0), delay=1)
+        network, chip = builder.build(last), nmc.target("loihi")
+        activity = Activity(np.random.default_rng(0).random(network.neurons))
+        problem = Problem(network, activity, chip.demands(network, activity), chip, objective="noc-energy")
+        return build_traffic(problem, 0.25).vertices
+
+    assert vertices([1, 2, 4]) == vertices([1])

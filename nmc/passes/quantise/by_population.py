@@ -16,6 +16,7 @@ from nmc.passes.base import Pass, Stage
 from nmc.passes.legalise.synapses import scaled, subtraction_synapses
 from nmc.passes.program import Program
 from nmc.passes.quantise.cancelling import heard
+from nmc.passes.quantise.common_unit import grid_levels
 from nmc.passes.quantise.magnitudes import split_by_magnitude
 from nmc.passes.quantise.normal_form import NormalForm, Ranges, ceilings, normal_forms, ranges
 from nmc.passes.quantise.rounding import (
@@ -27,7 +28,7 @@ from nmc.passes.quantise.rounding import (
     rounded_projection,
     with_quantised,
 )
-from nmc.passes.quantise.scales import grid_levels, largest_scale, power_of_two
+from nmc.passes.quantise.scales import largest_scale, power_of_two
 
 THRESHOLD_LEVELS = 4
 """The distinct thresholds that one population may take, so that it can share a core with others."""
@@ -165,7 +166,7 @@ def _channel_scales(form: NormalForm, distinct: int) -> Array:
     if not is_plain or len(full) < max(len(form.incoming), 1) or len({len(p.weight) for p in full}) > 1:
         return np.ones(size)
     heaviest = np.max([np.abs(p.weight).reshape(len(p.weight), -1).max(axis=1) for p in full], axis=0)
-    if not heaviest.any() or len(grid_levels([p.weight for p in full], heaviest.max(), GRID_LEVELS)):
+    if not heaviest.any() or grid_levels([p.weight for p in full], GRID_LEVELS):
         return np.ones(size)  # weights that were rounded before need no finer steps
     octaves = np.log2(heaviest.max() / np.where(heaviest > 0, heaviest, heaviest.max()))
     octaves = np.minimum(np.floor(octaves), min(distinct, THRESHOLD_LEVELS) - 1)
@@ -212,9 +213,9 @@ def _levels(parts: list[Projection], heaviest: float, formats: IntegerFormats) -
     current is such a pair. Its filter sums up the remainder, and with it the rounding error of both.
     """
     weights, unit = [part.weight for part in parts], formats.weight.finest
-    for levels in grid_levels(weights, heaviest, (formats.unsigned_weight or formats.weight).mantissas[1]):
-        if _hold_exactly(weights, unit * levels / heaviest, formats):
-            return int(levels)
+    own = grid_levels(weights, (formats.unsigned_weight or formats.weight).mantissas[1])
+    if own and _hold_exactly(weights, unit * own / heaviest, formats):
+        return own
     pairs = [(a.weight, b.weight) for a, b in itertools.pairwise(parts) if _nearly_cancel(a, b)]
 
     def error(levels: int) -> float:

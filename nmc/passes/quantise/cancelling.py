@@ -13,6 +13,7 @@ import numpy as np
 from nmc.ir.arrays import Array, owners
 from nmc.ir.neurons import Model, Neuron
 from nmc.ir.projections import Conv, Dense, Projection
+from nmc.ir.rows import sort_by_source
 from nmc.ir.spikes import Raster
 from nmc.jit import lean_kernel
 from nmc.passes.program import Program
@@ -55,8 +56,11 @@ def time_scale(model: Model) -> int:
     return max(round(sum(1 / max(1 - float(decay), 1e-6) for decay in decays) - 1), 1)
 
 
-def rounded(projection: Projection, steps: Array, sources: Heard) -> Array:
-    """`steps` is the projection's weights in steps of their format. Each goes to one of its two whole neighbours."""
+def rounded(projection: Projection, steps: Array, sources: Heard, keep_ties: bool = False) -> Array:
+    """`steps` is the projection's weights in steps of their format. Each goes to one of its two whole neighbours.
+
+    With `keep_ties`, sources that have the same weights, such as those of one pooling window, still do afterwards.
+    """
     nearest = np.rint(steps)
     if np.abs(steps - nearest).max(initial=0) < ON_GRID:
         return nearest
@@ -65,10 +69,22 @@ def rounded(projection: Projection, steps: Array, sources: Heard) -> Array:
     inputs = inputs.reshape(len(inputs), groups, -1)
     weights = steps.reshape(groups, len(steps) // groups, -1).astype(np.float64)
     for group, own in enumerate(weights):
-        for first in range(0, own.shape[1], BLOCK):
-            block = slice(first, first + BLOCK)
-            own[:, block] = _rounded_block(own[:, block], inputs[:, group, block])
+        own[:] = (_rounded_tied if keep_ties else _rounded_in_blocks)(own, inputs[:, group])
     return weights.reshape(steps.shape)
+
+
+def _rounded_in_blocks(weights: Array, inputs: Array) -> Array:
+    blocks = (slice(first, first + BLOCK) for first in range(0, weights.shape[1], BLOCK))
+    return np.hstack([_rounded_block(weights[:, block], inputs[:, block]) for block in blocks])
+
+
+def _rounded_tied(weights: Array, inputs: Array) -> Array:
+    """Sources with the same weights count as one, which sends all their spikes."""
+    numbers: dict[bytes, int] = {}
+    tie = np.array([numbers.setdefault(column.tobytes(), len(numbers)) for column in weights.T])
+    start, order = sort_by_source(tie, len(numbers))
+    summed = np.add.reduceat(inputs[:, order], start[:-1], axis=1)
+    return np.asarray(_rounded_in_blocks(weights[:, order[start[:-1]]], summed)[:, tie])
 
 
 def _windows(sources: Heard) -> Array:

@@ -28,6 +28,15 @@ def whole_scales(box: Inbox, others: Array, most: Array, exact: Array) -> Array:
     return scale
 
 
+def grid_levels(weights: list[Array], most: int) -> int | None:
+    """The fewest steps of the heaviest weight, up to `most`, that leave all the weights whole. One must not be 0."""
+    values = np.concatenate([weight.ravel() for weight in weights], dtype=np.float64)
+    box = Inbox(np.array([0, len(values)]), np.zeros(0, np.int32), np.zeros(0, np.uint16), values)
+    heaviest = np.abs(values).max(keepdims=True)
+    (levels,) = whole_scales(box, np.zeros((1, 1)), most / heaviest, np.zeros(1, bool)) * heaviest
+    return None if np.isnan(levels) else round(levels)
+
+
 @subkernel
 def _all_whole(values: Array, scale: float, tolerance: float) -> bool:
     for value in values:  # noqa: SIM110, since numba takes no generators

@@ -36,6 +36,7 @@ class WeightGrid(NamedTuple):
 
     form: NumberFormat
     exponent: int
+    shared_rows: bool = False
 
     @classmethod
     def fitting(cls, weights: list[Array], formats: IntegerFormats) -> WeightGrid:
@@ -43,7 +44,7 @@ class WeightGrid(NamedTuple):
         low = min(float(weight.min(initial=0)) for weight in weights)
         high = max(float(weight.max(initial=0)) for weight in weights)
         form = formats.weight if low < 0 < high else formats.unsigned_weight or formats.weight
-        return cls(form, int(form.exponent(max(-low, high))))
+        return cls(form, int(form.exponent(max(-low, high))), formats.shared_rows)
 
     def round(self, weight: Array) -> Array:
         """As float32, which the simulator reads without a copy."""
@@ -58,7 +59,7 @@ def rounded_projection(
     step = 2.0**grid.exponent
     weight = grid.round(projection.weight)
     if sources is not None:
-        cancelled = rounded(projection, projection.weight / step, sources) * step
+        cancelled = rounded(projection, projection.weight / step, sources, grid.shared_rows) * step
         weight = np.clip(cancelled, weight.min(), weight.max()).astype(np.float32)
     form.account.record_synapses(projection.name, projection.weight, weight, step, headroom_bits)
     return replace(projection, weight=weight)

@@ -8,9 +8,6 @@ import numpy as np
 
 from nmc.ir.arrays import Array, Parameter
 
-GRID_SAMPLE = 256
-GRID_TOLERANCE = 1e-4
-
 
 def largest_scale(limits: Iterable[tuple[Parameter, Parameter]]) -> Array:
     """The largest scale at which every (magnitude, the most that the chip holds of it) fits; inf if all are 0."""
@@ -24,13 +21,6 @@ def largest_scale(limits: Iterable[tuple[Parameter, Parameter]]) -> Array:
 def power_of_two(scale: Parameter) -> Array:
     """The largest one that is at most `scale`, and 1 where nothing bounds it. Under it, whole numbers stay exact."""
     return np.asarray(np.exp2(np.floor(np.log2(np.where(np.isfinite(scale), scale, 1.0)))))
-
-
-def grid_levels(weights: list[Array], heaviest: float, most: int) -> Array:
-    """Each n up to `most` for which a sample of the weights are whole multiples of heaviest / n."""
-    sample = np.concatenate([weight.ravel()[:: max(weight.size // GRID_SAMPLE, 1)] for weight in weights]) / heaviest
-    multiples = np.arange(1, most + 1)[:, None] * sample
-    return np.flatnonzero(np.abs(multiples - np.rint(multiples)).max(axis=1) < GRID_TOLERANCE) + 1
 
 
 def keeping_bias(scale: Array, bias: Parameter, finer: Array | None = None) -> Array:

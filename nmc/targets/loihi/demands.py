@@ -11,9 +11,10 @@ import numpy as np
 
 from nmc.ir.arrays import Array, Parameter
 from nmc.ir.integer import Mode
-from nmc.ir.network import Population
+from nmc.ir.network import Network, Population
 from nmc.ir.projections import Conv, Dense, Projection
 from nmc.ir.resources import Demands, Labels, Resource
+from nmc.passes.quantise.by_population import THRESHOLD_LEVELS
 from nmc.targets.loihi.entries import NEW_ENTRY_BITS
 from nmc.targets.loihi.formats import (
     ENTRY_SYNAPSES,
@@ -25,7 +26,7 @@ from nmc.targets.loihi.formats import (
     words,
 )
 from nmc.targets.loihi.neuron import ONE, compartments, neuron_of
-from nmc.targets.loihi.plan import Plan
+from nmc.targets.loihi.plan import StoragePlan
 
 COMPARTMENTS, DELAY_SLOTS = "compartments", "delay slots"
 INPUT_AXONS, OUTPUT_AXONS, SYNAPSE_WORDS = "input axons", "output axons", "synapse words"
@@ -49,7 +50,7 @@ class Words(NamedTuple):
     """Once in each core that holds any."""
 
 
-def demands(plan: Plan) -> Demands:
+def demands(plan: StoragePlan) -> Demands:
     network, limits = plan.network, plan.limits
 
     def each(value: Callable[[Population], Parameter]) -> Array:
@@ -92,7 +93,7 @@ def demands(plan: Plan) -> Demands:
         ),
         Resource(DELAY_SLOTS, limits.delay_slots, per_neuron=size * each(lambda p: 1 << plan.delay_bits[p.name])),
         Resource(PROFILES, limits.compartment_profiles, labels=distinct(limits.compartment_profiles, _profile, size)),
-        Resource(THRESHOLDS, limits.threshold_profiles, labels=distinct(limits.threshold_profiles, _threshold)),
+        Resource(THRESHOLDS, limits.threshold_profiles, labels=_threshold_labels(network, limits.threshold_profiles)),
         Resource(
             FORMATS,
             limits.synapse_formats,
@@ -116,17 +117,24 @@ def _profile(population: Population) -> Parameter:
     return np.ravel_multi_index(np.broadcast_arrays(*fields), (len(Mode), MAX_REFRACTORY, *[ONE + 2] * 3))
 
 
-def _threshold(population: Population) -> Parameter:
-    return neuron_of(population).threshold
+def _threshold_labels(network: Network, limit: int) -> tuple[Labels, ...]:
+    """A population with a few thresholds pays for all at once, so that the channels of a pixel can move together."""
+    label, sets = np.full(network.neurons, -1, np.int32), dict[tuple[int, ...], int]()
+    for population in (p for p in network.populations if not p.model.is_source):
+        values, which = np.unique(neuron_of(population).threshold, return_inverse=True)
+        is_few = len(values) <= min(THRESHOLD_LEVELS, limit)
+        keys = [tuple(values) if is_few else (value,) for value in values]
+        label[network.span(population.name)] = np.array([sets.setdefault(key, len(sets)) for key in keys])[which]
+    return (Labels(label, np.array([len(key) for key in sets], float)),) if len(set().union(*sets)) > limit else ()
 
 
-def _for_populations(plan: Plan, cost: Array) -> tuple[Labels, ...]:
+def _for_populations(plan: StoragePlan, cost: Array) -> tuple[Labels, ...]:
     """A cost that a core pays once for each population that it holds a part of."""
     label = np.where(cost > 0, np.arange(len(cost)), -1).astype(np.int32)
     return (Labels(np.repeat(label, np.diff(plan.network.start)), cost),) if cost.any() else ()
 
 
-def _synapse_labels(plan: Plan, needs: Mapping[Projection, object], limit: int) -> tuple[Labels, ...]:
+def _synapse_labels(plan: StoragePlan, needs: Mapping[Projection, object], limit: int) -> tuple[Labels, ...]:
     """A core pays once for each thing that the projections into it need, unless there are too few to matter."""
 
     def users(need: object) -> Labels:
@@ -137,7 +145,7 @@ def _synapse_labels(plan: Plan, needs: Mapping[Projection, object], limit: int) 
     return tuple(map(users, distinct)) if len(distinct) > limit else ()
 
 
-def _overhead(plan: Plan, source: Population) -> float:
+def _overhead(plan: StoragePlan, source: Population) -> float:
     """What an axon of this source costs beyond its synapses, in the core where that is least."""
     outgoing = [p for p in plan.network.out_of(source.name) if p in plan.formats and pays_by_source(p)]
     return AXON_OVERHEAD * min(Counter(p.target for p in outgoing).values(), default=0)
@@ -148,7 +156,7 @@ def pays_by_source(projection: Projection) -> bool:
     return not isinstance(projection, Conv) and projection.fan_out().max() > 1
 
 
-def projection_words(plan: Plan, projection: Projection) -> Words:
+def projection_words(plan: StoragePlan, projection: Projection) -> Words:
     index = index_bits(plan.limits.compartments)
     bits = plan.formats[projection].bits
     stride = int(compartments(plan.network[projection.target]).max())  # a dense entry has zeros for all but one
@@ -185,7 +193,7 @@ def _unshared_words(conv: Conv, bits: int, index: int, stride: int) -> Array:
     return conv.fan_in() * min(dense, sparse)
 
 
-def _shared_words(plan: Plan, conv: Conv, unshared: Array, stride: int) -> Words:
+def _shared_words(plan: StoragePlan, conv: Conv, unshared: Array, stride: int) -> Words:
     """An estimate, since the true figure depends on the shape of the tile.
 
     Pixels share a block of weights if they reach the same pattern of compartments. So a square tile of P pixels

@@ -21,7 +21,7 @@ from nmc.targets.loihi.fit import members
 from nmc.targets.loihi.keys import COMPARTMENT, DELAY, MANTISSA, MANTISSA_ZERO
 from nmc.targets.loihi.memory import Memory, pack
 from nmc.targets.loihi.neuron import LearningRule
-from nmc.targets.loihi.plan import Plan
+from nmc.targets.loihi.plan import StoragePlan
 from nmc.targets.loihi.tables import neuron_tables
 from nmc.targets.loihi.wiring import Wiring
 
@@ -29,7 +29,7 @@ VERSION = 1
 RULE_REGISTERS = "x_impulse x_tau x_mantissa x_exponent x_weighted y_impulse y_tau y_mantissa y_exponent y_weighted"
 
 
-def emit(plan: Plan, activity: Activity, mapping: Mapping, folder: Path) -> Emitted:
+def emit(plan: StoragePlan, activity: Activity, mapping: Mapping, folder: Path) -> Emitted:
     network = plan.network
     wiring = Wiring(plan, activity)
     memories = thread_map(lambda neurons: pack(wiring, neurons), members(mapping.core))
@@ -67,14 +67,14 @@ def _addresses(memory: Memory, place: Array) -> Array:
     return np.column_stack([np.broadcast_to(place, (len(senders.axon), 3)), senders.axon, senders.atom])
 
 
-def _named(plan: Plan, neurons: Array, rest: Array) -> list[list[Any]]:
+def _named(plan: StoragePlan, neurons: Array, rest: Array) -> list[list[Any]]:
     network = plan.network
     position = network.population_of(neurons)
     rows = np.column_stack([neurons - network.start[position], rest]).tolist()
     return [[network.populations[own].name, *row] for own, row in zip(position.tolist(), rows, strict=True)]
 
 
-def _core(plan: Plan, memory: Memory, output_axons: Array) -> dict[str, bytes]:
+def _core(plan: StoragePlan, memory: Memory, output_axons: Array) -> dict[str, bytes]:
     tables = neuron_tables(memory.pieces)
     first, index_bits = memory.pieces[0], memory.entries.index_bits
     kinds = np.array([kind.name for kind in plan.axons.values()])[memory.axons.population]

@@ -12,7 +12,7 @@ from nmc.jit import thread_map
 from nmc.passes.program import Program
 from nmc.targets.loihi import demands
 from nmc.targets.loihi.memory import Memory, pack
-from nmc.targets.loihi.plan import LEARNING_AXONS, POP16_SHARE, Plan
+from nmc.targets.loihi.plan import LEARNING_AXONS, POP16_SHARE, StoragePlan
 from nmc.targets.loihi.tables import neuron_tables
 from nmc.targets.loihi.wiring import Wiring
 
@@ -32,7 +32,7 @@ class _Cluster:
 class _Count:
     """The clusters of a partition, each with its true use."""
 
-    def __init__(self, plan: Plan, problem: Problem, cluster: Array) -> None:
+    def __init__(self, plan: StoragePlan, problem: Problem, cluster: Array) -> None:
         self.plan, self.wiring = plan, Wiring(plan, problem.activity)
         self.resources = {resource.name: resource for resource in problem.demands.resources}
         self.limits: dict[str, float] = {AXON_WORDS: plan.limits.axon_words, demands.RULES: plan.limits.learning_rules}
@@ -63,7 +63,7 @@ class _Count:
         return {name: np.array([each.usage[name] for each in self.clusters]) for name in names}
 
 
-def fit(plan: Plan, program: Program) -> Program:
+def fit(plan: StoragePlan, program: Program) -> Program:
     problem, cluster = program.problem, program.partition
     count = _Count(plan, problem, cluster)
     over, given = count.overfull(), program.with_expansion(plan.network, cluster, count.usage())
@@ -97,7 +97,7 @@ def _halves(wiring: Wiring, neurons: Array) -> list[Array]:
     return np.split(neurons, [near[0] if len(near) else len(neurons) // 2])
 
 
-def _usage(plan: Plan, memory: Memory) -> dict[str, int]:
+def _usage(plan: StoragePlan, memory: Memory) -> dict[str, int]:
     tables = neuron_tables(memory.pieces)
     axons = np.where(memory.axons.learns, LEARNING_AXONS, 1).sum()
     row_words = memory.entries.words_by_row()

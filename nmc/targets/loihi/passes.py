@@ -9,7 +9,7 @@ from nmc.passes.base import Pass, Stage
 from nmc.passes.program import Program
 from nmc.targets.loihi.core import CoreLimits
 from nmc.targets.loihi.fit import fit
-from nmc.targets.loihi.plan import Plan
+from nmc.targets.loihi.plan import StoragePlan
 
 
 @dataclass(frozen=True)
@@ -21,4 +21,4 @@ class CountTables(Pass):
     keeps_limits: ClassVar[bool] = True
 
     def run(self, program: Program) -> Program:
-        return fit(Plan.of(program.network, program.setting("core", CoreLimits)), program)
+        return fit(StoragePlan.of(program.network, program.setting("core", CoreLimits)), program)

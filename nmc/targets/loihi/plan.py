@@ -66,7 +66,7 @@ def _dense_atoms(network: Network, population: Population, limits: CoreLimits) -
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class StoragePlan:
     network: Network
     limits: CoreLimits
     axons: dict[str, AxonKind]
@@ -76,7 +76,7 @@ class Plan:
     formats: dict[Projection, SynapseFormat]
 
     @classmethod
-    def of(cls, network: Network, limits: CoreLimits) -> Plan:
+    def of(cls, network: Network, limits: CoreLimits) -> StoragePlan:
         axons, delay_bits, formats = {}, {}, dict[Projection, SynapseFormat]()
         for population in network.populations:
             incoming = [p for p in network.into(population.name) if p.synapses]

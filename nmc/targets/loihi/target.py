@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
@@ -35,11 +38,23 @@ from nmc.targets.loihi.learning_phase import mean_updates, with_learning
 from nmc.targets.loihi.load.machine import load
 from nmc.targets.loihi.neuron import FORMATS
 from nmc.targets.loihi.passes import CountTables
-from nmc.targets.loihi.plan import Plan
+from nmc.targets.loihi.plan import StoragePlan
 from nmc.targets.loihi.tiles import shared_weight_tiles
 
 SPARSE_SHARE = 0.6
 """A synapse with an index takes over twice the memory of one without, so only a layer with this many zeros gains."""
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """The files pass through many small lists, none in a cycle. Looking for cycles would double their time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class LoihiTarget(Target):
@@ -51,7 +66,8 @@ class LoihiTarget(Target):
 
     @property
     def formats(self) -> IntegerFormats:
-        return replace(FORMATS, thresholds=self.core.threshold_profiles, weight_grids=self.core.synapse_formats)
+        core = self.core
+        return replace(FORMATS, thresholds=core.threshold_profiles, weight_grids=core.synapse_formats, shared_rows=True)
 
     @property
     def features(self) -> Features:
@@ -68,11 +84,13 @@ class LoihiTarget(Target):
         )
 
     def demands(self, network: Network, activity: Activity) -> Demands:
-        return demands(Plan.of(network, self.core))
+        return demands(StoragePlan.of(network, self.core))
 
+    @_collector_paused()
     def emit(self, program: Program, folder: Path) -> Emitted:
-        return emit(Plan.of(program.network, self.core), program.activity, program.placement, folder)
+        return emit(StoragePlan.of(program.network, self.core), program.activity, program.placement, folder)
 
+    @_collector_paused()
     def load(self, folder: Path, layout: Layout) -> Machine:
         return load(folder, layout, self.core)
 

@@ -25,7 +25,7 @@ from nmc.targets.loihi.entries import NEARLY_FULL_BITS
 from nmc.targets.loihi.formats import ENTRY_SYNAPSES, HEADER_BITS, WORD_BITS, index_bits, words
 from nmc.targets.loihi.memory import BASES
 from nmc.targets.loihi.neuron import compartments
-from nmc.targets.loihi.plan import Plan
+from nmc.targets.loihi.plan import StoragePlan
 
 SPARE_BITS = WORD_BITS - NEARLY_FULL_BITS + 1
 """A packed row takes one more word unless its last has so many bits free."""
@@ -38,12 +38,13 @@ def shared_weight_tiles(program: Program, layer: Population, destinations: float
         return None
     if any(map(np.ndim, (model.current_leak, model.current2_leak, model.leak, model.refractory, model.floor))):
         return None
-    plan = Plan.of(program.network, program.setting("core", CoreLimits))
+    plan = StoragePlan.of(program.network, program.setting("core", CoreLimits))
     limits = plan.limits
     room = min(limits.compartments, limits.delay_slots >> plan.delay_bits[layer.name])
     each = int(compartments(layer).max())
     output_axons = max(destinations * plan.axons[layer.name].output_slots, 1)
-    return _Tiles(plan, layer, each, most_neurons=min(room // each, int(limits.output_axons / output_axons))).fits
+    most_neurons = min(room // each, int(limits.output_axons / output_axons))
+    return cache(_Tiles(plan, layer, each, most_neurons).fits)
 
 
 class _Side(NamedTuple):
@@ -59,7 +60,7 @@ class _Side(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class _Tiles:
-    plan: Plan
+    plan: StoragePlan
     layer: Population
     compartments_a_neuron: int
     most_neurons: int

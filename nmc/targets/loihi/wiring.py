@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nmc.errors import FitError
-from nmc.ir.arrays import Array, offsets, owners, spans
+from nmc.ir.arrays import Array, Parameter, offsets, owners, spans
 from nmc.ir.integer import Mode
 from nmc.ir.network import Population
 from nmc.ir.projections import Conv, Dense, Projection
@@ -18,7 +18,7 @@ from nmc.ir.spikes import Activity
 from nmc.targets.loihi.formats import SynapseFormat
 from nmc.targets.loihi.keys import COMPARTMENT, DELAY, FORMAT, LANE, MANTISSA_ZERO, ROW
 from nmc.targets.loihi.neuron import compartments, neuron_of
-from nmc.targets.loihi.plan import Plan
+from nmc.targets.loihi.plan import StoragePlan
 
 
 class _Incoming(NamedTuple):
@@ -50,9 +50,7 @@ class Piece:
     """The first compartment of each, then the end."""
 
     def of(self, parameter: str) -> Array:
-        return np.asarray(
-            np.broadcast_to(getattr(neuron_of(self.population), parameter), self.population.size)[self.index]
-        )
+        return _of_neurons(getattr(neuron_of(self.population), parameter), self.index)
 
     @property
     def end(self) -> int:
@@ -71,7 +69,7 @@ class Piece:
 class Wiring:
     """Looks synapses up by their target, so that a core costs no more than its own synapses."""
 
-    def __init__(self, plan: Plan, activity: Activity) -> None:
+    def __init__(self, plan: StoragePlan, activity: Activity) -> None:
         network = plan.network
         if network.neurons >> ROW.bits:
             remedy = "`nmc map` takes larger networks without neuron models"
@@ -95,7 +93,7 @@ class Wiring:
         for position in sorted(held, key=lambda position: -self._counts[held[position]].mean()):
             population = network.populations[position]
             index = self._ordered(population, held[position] - network.start[position])
-            sizes = np.broadcast_to(compartments(population), population.size)[index]
+            sizes = _of_neurons(compartments(population), index)
             pieces.append(Piece(population, index, offsets(sizes) + (pieces[-1].end if pieces else 0)))
         return pieces
 
@@ -141,6 +139,10 @@ class Wiring:
         chosen = spans(table.start[index], counts)
         delay = table.delay[chosen] if table.delay.ndim else int(table.delay)
         return _Incoming(table.source[chosen], np.repeat(targets, counts), table.weight[chosen], delay)
+
+
+def _of_neurons(value: Parameter, index: Array) -> Array:
+    return np.asarray(value)[index] if np.ndim(value) else np.full(len(index), value)
 
 
 def _convolved(conv: Conv, index: Array) -> _Incoming:

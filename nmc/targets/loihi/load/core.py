@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -62,7 +63,8 @@ class CoreTables:
 
     def plastic(self, table: Columns) -> Array:
         """Which of the entries, or of the synapses, learn."""
-        return np.asarray(np.isin(self.formats["id"], list(self.rules))[table["format"]])
+        learns = np.array([form in self.rules for form in self.formats["id"].tolist()], bool)
+        return np.asarray(learns[table["format"]])
 
     def reached(self, axon: Array, atom: Array) -> tuple[Array, Array]:
         """Where the synapses lie that each spike reads: the first, and how many. An unknown address reads none."""
@@ -95,7 +97,7 @@ def _rules(file: CoreFile, formats: Columns) -> dict[int, LearningRule]:
 
 
 def _synapses(file: CoreFile, formats: Columns) -> tuple[Columns, Columns]:
-    rows = sorted(file.synapses.rows, key=lambda row: row[:2])
+    rows = sorted(file.synapses.rows, key=itemgetter(0, 1))
     block, atom, form = (np.array([row[column] for row in rows], np.int64) for column in range(3))
     _check_references(form, len(formats["id"]), "format")
     lists = [row[3] for row in rows], [row[4] for row in rows], [row[5] for row in rows]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from operator import itemgetter
 from pathlib import Path
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
@@ -50,8 +51,7 @@ class Table(_Strict, Generic[Row]):
     rows: list[Row]
 
     def column(self, name: str, dtype: type = np.int64) -> Array:
-        position = self.columns.index(name)
-        return np.array([row[position] for row in self.rows], dtype)
+        return np.array(list(map(itemgetter(self.columns.index(name)), self.rows)), dtype)
 
 
 class HostFile(_Strict):
