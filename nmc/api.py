@@ -290,7 +290,7 @@ def replay(
         **reading: The reading options of `nmc.load`.
 
     Returns:
-        A `MeshRun`. Late and lost packets raise no error: they show in its `faults`, and change the spikes of its run.
+        A `MeshRun`. Late and lost packets raise no error. They show in its `faults`, and change the spikes of its run.
     """
     folder, traced_hops = needed_folder(build), trace_file.hops_for(_path(trace))
     for key in settings or ():
@@ -384,6 +384,8 @@ def inspect(source: Any, **reading: Any) -> NetworkInfo | Report:
     Returns:
         For a network, a record of its populations and projections. For a build, its report.
     """
+    if isinstance(source, Build):
+        return source.report
     folder = folder_of(source)
     return Report.load(folder) if folder else NetworkInfo.of(load(source, need_models=False, **reading))
 

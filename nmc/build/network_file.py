@@ -12,7 +12,7 @@ from nmc.ir.network import Network
 
 
 def save(network: Network, path: str | os.PathLike[str]) -> None:
-    """Write the whole network, with the inputs and spike counts that came with it. Every command reads the file."""
+    """Write a `Network` to `path`, with any inputs and spike counts that came with it. Every command reads the file."""
     if not isinstance(network, Network):
         raise InputError(f"save takes a network and then a path, not a {type(network).__name__}; nmc.load gives one")
     path = Path(path)

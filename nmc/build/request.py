@@ -62,6 +62,8 @@ class Choices(TypedDict, total=False):
 def split_choices(choices: Mapping[str, Any]) -> tuple[Options, dict[str, Any]]:
     """The options of the compile, and those of the readers."""
     known = sorted(OPTION_NAMES | READING_NAMES)
+    if "labels" in choices:
+        raise InputError("accuracy comes from the emitted files, so labels are for `compile`, and not for a mapping")
     if unknown := sorted(choices.keys() - {*known, "settings"}):
         close = difflib.get_close_matches(unknown[0], known, 1, 0.75)
         hint = f"did you mean {close[0]}?" if close else "a setting of the target goes in `settings` (in TOML, [set])"

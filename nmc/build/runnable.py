@@ -41,8 +41,9 @@ class CheckedRun(Run):
     fidelity: Fidelity | None = None
     """For a build: against its original network on the same inputs."""
     accuracy: float | None = None
+    """With labels: the share of samples that this run classes rightly."""
     reference_accuracy: float | None = None
-    """With labels: the share of right classes in this run and, for a build, in its original network's."""
+    """With labels, for a build: the same for its original network."""
 
     def with_notes(self, *notes: str) -> CheckedRun:
         return replace(self, network=replace(self.network, notes=(*self.network.notes, *notes)))

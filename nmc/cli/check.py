@@ -16,7 +16,7 @@ from nmc.errors import InputError
 @click.option("--baseline", type=PATH, metavar="REPORT.json", help="Fail if a headline metric is worse than here.")
 @click.option("--max", "most", multiple=True, metavar="METRIC=VALUE", help="Fail above this value.")
 @click.option("--min", "least", multiple=True, metavar="METRIC=VALUE", help="Fail below this value.")
-@click.option("--tolerance", multiple=True, metavar="[METRIC=]N%", help="How much worse will do.  [default: 1%]")
+@click.option("--tolerance", multiple=True, metavar="N%|METRIC=N%", help="How much worse will do.  [default: 1%]")
 @click.option("--accept", is_flag=True, help="Make this build the baseline, if it keeps to --max and --min.")
 @click.option("--junit", type=PATH, metavar="FILE", help="Write the result as JUnit XML.")
 @click.option("--markdown", type=PATH, metavar="FILE", help="Append the result as Markdown.")

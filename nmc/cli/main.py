@@ -28,7 +28,7 @@ COMMANDS = {
     "neurobench": "Count a network's NeuroBench metrics.",
     "noc": "Simulate the routers under synthetic traffic or a build's spikes.",
     "convert": "Make a spiking network of a ReLU network in ONNX.",
-    "export": "Write a network as NIR, or a Loihi build for SANA-FE.",
+    "export": "Write a network as NIR, or a build for another tool.",
     "plot": "Save the plots of a build's report as PNG and SVG.",
     "targets": "List the targets and their settings.",
     "passes": "List the passes, or show a target's pipeline.",

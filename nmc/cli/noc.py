@@ -18,7 +18,9 @@ _SYNTHETIC_ONLY = ("target", "traffic", "rate", "cycles", "hotspot_share", "seed
 @click.command()
 @click.argument("build", metavar="[DIR]", type=PATH, required=False)
 @target_options
-@click.option("--traffic", type=click.Choice(["uniform", "transpose", "hotspot"]), help="[default: uniform]")
+@click.option(
+    "--traffic", type=click.Choice(["uniform", "transpose", "hotspot"]), help="Where packets go.  [default: uniform]"
+)
 @click.option("--rate", type=float, help="Packets that each core offers in a cycle.  [default: 0.1]")
 @click.option("--cycles", type=int, help="How long packets are offered; the first tenth warms up.  [default: 20000]")
 @click.option("--hotspot-share", type=float, help="The share of packets that go to the hotspot.  [default: 0.1]")

@@ -63,7 +63,7 @@ target_options = together(
         "--target",
         default="mesh",
         show_default=True,
-        help="mesh, loihi, spinnaker, truenorth, crossbar, xylo or a TOML file.",
+        help="A chip that `nmc targets` lists, such as loihi or spinnaker, or a TOML file.",
     ),
     click.option("--set", "settings", multiple=True, metavar="KEY=VALUE", help="Change a setting of the target."),
 )
@@ -74,7 +74,7 @@ labels_option = click.option("--labels", type=PATH, help="The right class of eac
 
 input_options = together(
     click.option("--inputs", type=PATH, help="Input spikes, such as an .npy of (samples, steps, ...)."),
-    click.option("--seed", type=int, help="The same seed gives the same result.  [default: 0]"),
+    click.option("--seed", type=int, help="Seeds every random choice.  [default: 0]"),
 )
 
 workload_options = together(
@@ -104,7 +104,9 @@ mapping_options = together(
     ),
     click.option("--max", multiple=True, callback=_bounds, metavar="METRIC=VALUE", help="Keep a metric within this."),
     click.option("--front", is_flag=True, help="Also write front.csv: other trades of energy, time and cores."),
-    click.option("--effort", type=click.Choice(["fast", "normal", "best"]), help="[default: normal]"),
+    click.option(
+        "--effort", type=click.Choice(["fast", "normal", "best"]), help="How long to search.  [default: normal]"
+    ),
     click.option(
         "--pin", "pins", multiple=True, callback=_regions, metavar="NAME=X0,Y0,X1,Y1", help="Keep a population there."
     ),

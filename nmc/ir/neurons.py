@@ -158,13 +158,13 @@ class Maximum(Model):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Neuron(Model):
-    """A neuron in floating point, composed of the parts in `nmc.ir.parts`.
+    """A neuron in floating point, composed of parts.
 
     In each step the synapses take their input, the membrane takes the sum of their currents, and the neuron may fire.
+    A projection to receptor r feeds ``synapses[r]``.
     """
 
     synapses: tuple[Synapse, ...] = (Synapse(), Synapse())
-    """A projection to receptor r feeds synapses[r]."""
     membrane: Membrane = field(default_factory=Linear)
     adaptation: tuple[Adaptation, ...] = ()
     firing: Firing | None = field(default_factory=Firing)

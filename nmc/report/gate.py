@@ -12,6 +12,7 @@ from typing import Any, Protocol
 
 from nmc.errors import InputError
 from nmc.report.schema import Report
+from nmc.report.wording import plain
 
 GUARDED = ("noc_energy_pj", "total_energy_pj", "packets", "cores", "step_time_ns", "fidelity", "accuracy")
 """Held against a baseline unasked. Any other metric is, once it is given a tolerance."""
@@ -44,8 +45,8 @@ class Finding:
 
     def cells(self) -> tuple[str, ...]:
         verdict = "moved" if not self.rule else "pass" if self.passed else "FAIL"
-        baseline = "" if self.baseline is None else f"{self.baseline:,.6g}"
-        return self.metric, baseline, f"{self.value:,.6g}", self.change, self.rule, verdict
+        baseline = "" if self.baseline is None else plain(self.baseline)
+        return self.metric, baseline, plain(self.value), self.change, self.rule, verdict
 
 
 @dataclass(frozen=True, repr=False)

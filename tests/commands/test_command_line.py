@@ -55,6 +55,16 @@ def test_inspect_counts_neurons_and_synapses(cli):
     assert "pixels -> hidden" in cli("inspect", EXAMPLE.network).stdout
 
 
+def test_a_build_without_files_can_be_inspected():
+    build = nmc.map(nmc.example().network)
+    assert nmc.inspect(build) == build.report
+
+
+def test_labels_for_a_mapping_are_refused_with_the_reason():
+    with pytest.raises(nmc.InputError, match="labels are for `compile`"):
+        nmc.map(nmc.example().network, labels=nmc.example().labels)
+
+
 def test_a_network_that_does_not_fit_names_population_resource_need_limit_and_remedy(cli, tmp_path):
     error = cli("map", EXAMPLE.network, "--set", "core.axons=1", "-o", tmp_path / "out", status=3).stderr
     assert all(part in error for part in ("'hidden'", "64 axons", "limit is 1;", "core.axons"))
@@ -112,7 +122,9 @@ def test_export_never_replaces_a_trained_network(cli, tmp_path):
 
 def test_targets_lists_every_preset(cli):
     assert set(json.loads(cli("targets", "--json").stdout)) >= set(registry.BUILT_IN)
-    assert "core.neurons=256" in cli("targets").stdout
+    listing = cli("targets").stdout
+    assert "odin with core.tiny=true" in listing
+    assert "noc.buffer_flits" not in listing
     assert "noc.buffer_flits" in cli("targets", "mesh").stdout
 
 

@@ -10,9 +10,15 @@ from nmc.ir.network import Network
 
 
 def from_brian2(network: Any, steps: int = 2000, namespace: dict[str, Any] | None = None) -> Network:
-    """Brian2 runs the `brian2.Network` for `steps`, and is then put back as it was.
+    """Import a live Brian2 network, and check the import against Brian2's own spikes.
 
-    Names in its equations are looked up as `run` would: in `namespace`, or else where this is called.
+    Args:
+        network: A `brian2.Network`. Brian2 runs it, and it is then put back as it was.
+        steps: For how many time steps Brian2 runs it.
+        namespace: Where names in its equations are looked up. By default that is where this is called.
+
+    Returns:
+        The `Network`. If the check fails it can be mapped but not run, and its notes say why.
     """
     if not any(kind.__module__ == "brian2.core.network" for kind in type(network).__mro__):
         raise InputError(
