@@ -154,8 +154,15 @@ def _regressions(report: Report, baseline: Report, usual: float, own: Mapping[st
         passed = now == then or worse <= 0 or worse <= (share + 1e-12) * abs(then) < math.inf
         yield Finding(metric, now, then, f"at most {share * 100:g}% worse", passed)
     for metric, then in baseline.metrics.items():
-        if metric not in held and not math.isclose(report.metrics.get(metric, then), then, rel_tol=1e-9):
+        moved = not math.isclose(report.metrics.get(metric, then), then, rel_tol=1e-9)
+        if moved and metric not in held and not (_repeats(report, metric) and _repeats(baseline, metric)):
             yield Finding(metric, report.metrics[metric], then, "", True)
+
+
+def _repeats(report: Report, metric: str) -> bool:
+    """Whether it is the simulator's figure for another metric, and equal to that."""
+    other = metric.removeprefix("sim_")
+    return other != metric and math.isclose(report.metrics[metric], report.metrics.get(other, math.nan), rel_tol=1e-9)
 
 
 def _require_comparable(report: Report, baseline: Report) -> None:

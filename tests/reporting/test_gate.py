@@ -42,6 +42,13 @@ def test_a_regression_fails_exactly_when_it_passes_the_tolerance(build, factor, 
         assert nmc.check(slower, build, tolerances={"steps_per_second": share}).passed == (factor > 1 - share)
 
 
+@pytest.mark.parametrize(("simulated", "listed"), [(2, ["hops"]), (3, ["hops", "sim_hops"])])
+def test_a_simulated_metric_is_listed_only_where_it_says_something_more(build, simulated, listed):
+    then = build.report.model_copy(update={"metrics": build.metrics | {"sim_hops": build.metrics["hops"]}})
+    findings = nmc.check(scaled(then, hops=2, sim_hops=simulated), then).findings
+    assert [finding.metric for finding in findings if not finding.rule] == listed
+
+
 def test_a_regression_gives_a_table_junit_and_markdown_until_it_is_accepted(cli, build, tmp_path):
     baseline, junit, markdown = tmp_path / "baseline.json", tmp_path / "junit.xml", tmp_path / "summary.md"
     baseline.write_bytes(scaled(build.report, noc_energy_pj=0.8, hops=0.5).as_json())
