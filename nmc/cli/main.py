@@ -81,7 +81,7 @@ def main() -> None:
     interruptions = Interruptions()
     interruptions.watch()
     # Importing numba makes so many objects that searching them for cycles, again and again and at exit, takes 0.4 s.
-    gc.set_threshold(100_000)
+    gc.set_threshold(1_000_000)
     atexit.register(gc.freeze)
     cast(io.TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")  # not every console can show every name
     try:

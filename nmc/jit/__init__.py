@@ -11,12 +11,17 @@ from typing import Any, TypeVar, cast
 import numba
 
 from nmc.jit.cache import KernelCache
+from nmc.jit.compiler import KernelCompiler, SubkernelCompiler
+from nmc.jit.records import pass_records_whole
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_INLINED = {"no_cpython_wrapper": True, "forceinline": True}
+
+pass_records_whole()
 
 
 def kernel(function: Function) -> Function:
@@ -31,17 +36,21 @@ def lean_kernel(function: Function) -> Function:
 
 def subkernel(function: Function) -> Function:
     """A kernel that only other kernels call. It needs no Python entry point, so it compiles sooner."""
-    return cast(Function, numba.njit(**_OPTIONS, no_cpython_wrapper=True, forceinline=True)(function))
+    return cast(Function, numba.njit(**_OPTIONS, **_INLINED, pipeline_class=SubkernelCompiler)(function))
+
+
+def vector_subkernel(function: Function) -> Function:
+    """A subkernel whose loop is the hottest of a large kernel. It is optimised alone first, which vectorises better."""
+    return cast(Function, numba.njit(**_OPTIONS, **_INLINED, pipeline_class=KernelCompiler)(function))
 
 
 def summing_subkernel(function: Function) -> Function:
     """A subkernel that may add its terms in any order, which lets a sum use vector instructions."""
-    options = {"no_cpython_wrapper": True, "forceinline": True, "fastmath": {"reassoc"}}
-    return cast(Function, numba.njit(**_OPTIONS, **options)(function))
+    return cast(Function, numba.njit(**_OPTIONS, **_INLINED, fastmath={"reassoc"})(function))
 
 
 def _cached(function: Function, **options: Any) -> Function:
-    compiled = numba.njit(**_OPTIONS, **options)(function)
+    compiled = numba.njit(**_OPTIONS, **options, pipeline_class=KernelCompiler)(function)
     compiled._cache = KernelCache(compiled)
     return cast(Function, compiled)
 

@@ -24,12 +24,16 @@ from numba.core import sigutils
 from numba.core.bytecode import FunctionIdentity
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
+from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
+from numba.cpython import hashing  # noqa: F401  (it defines symbols that machine code may use)
 
 from nmc.jit.fingerprint import Fingerprints
 from nmc.version import __version__
 
 MAX_BYTES = 256 << 20
+_FORMAT = 2
+"""Raise it when `nmc.jit` changes the machine code that it makes of the same kernel."""
 _FOLDER_NAME = "nmc-kernels"
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 _NUMBA_SETTINGS = ("BOUNDSCHECK", "DEBUGINFO_DEFAULT", "ENABLE_AVX", "LOOP_VECTORIZE", "OPT", "SLP_VECTORIZE")
@@ -49,10 +53,12 @@ class KernelCache(NullCache):  # type: ignore[misc]
         self._kernel = kernel
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
         path = self._path(signature, context, self._fingerprints)
         payload = _read(path) if path else None
-        return CompileResult._rebuild(context, *pickle.loads(payload)) if payload else None
+        if not payload:
+            return None
+        rtsys.initialize(context)  # machine code needs only this: the rest of numba's start-up serves its compiler
+        return CompileResult._rebuild(context, *pickle.loads(payload))
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         path = self._path(signature, compiled.target_context, self._fingerprints)
@@ -106,7 +112,7 @@ def _trim_once(place: Path) -> None:
 
 
 def _toolchain(context: Any) -> str:
-    versions = __version__, numba.__version__, llvmlite.__version__, np.__version__, sys.version
+    versions = _FORMAT, __version__, numba.__version__, llvmlite.__version__, np.__version__, sys.version
     settings = [getattr(numba.config, name) for name in _NUMBA_SETTINGS]
     return repr((versions, settings, context.codegen().magic_tuple()))
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from nmc.ir.arrays import Array
-from nmc.jit import subkernel
+from nmc.jit import subkernel, vector_subkernel
 from nmc.sim import composed, continuous, updates
 from nmc.sim.composed import Tiles
 from nmc.sim.lanes import WIDTH, bits, fused, load, store, where
@@ -79,7 +79,7 @@ def _take(inputs: Array, j: int) -> Any:
     return taken
 
 
-@subkernel
+@vector_subkernel
 def currents_step(model: Array, state: Array, ports: Ports) -> int:
     """As `updates.leaky_step`. Returns the number of spikes."""
     first_decay, first_gain = model[updates.CURRENT_DECAY], model[updates.CURRENT_GAIN]
@@ -132,7 +132,7 @@ def _open(conductance: _Conductance, j: int, opened: Any) -> Any:
     return opened
 
 
-@subkernel
+@vector_subkernel
 def conductances_step(shared: Tiles, tile: Tiles, ports: Ports, work: Array) -> int:
     """As `continuous.tile_step`, for two exponential conductances. Returns the number of spikes.
 

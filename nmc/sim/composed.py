@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nmc.ir.arrays import Array
-from nmc.jit import lean_kernel, subkernel
+from nmc.jit import lean_kernel, subkernel, vector_subkernel
 from nmc.sim import updates
 from nmc.sim.updates import HELD, LANES, VOLTAGE, flushed, larger
 
@@ -92,7 +92,7 @@ def _adapt(slow: Array, state: Array, work: Array, result: Array, lanes: int, sp
         slow[SLOW_VALUE + j] = slow[KEPT + j] * value + slow[JUMP + j] * spikes if spikes else value
 
 
-@subkernel
+@vector_subkernel
 def linear_step(
     tile: Tiles, work: Array, reset: int, multi_spike: bool, graded: bool, drive: Array, first: int, result: Array
 ) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from nmc.ir.arrays import Array, Parameter, aligned_zeros
-from nmc.jit import lean_kernel, subkernel
+from nmc.jit import lean_kernel, subkernel, vector_subkernel
 from nmc.sim.lanes import where
 
 LANES = 128
@@ -103,7 +103,7 @@ def fire(model: Array, state: Array, j: int, v: float, raised: float, reset: int
     return v if reset == NON_SPIKING else spikes if fired else 0.0
 
 
-@subkernel
+@vector_subkernel
 def leaky_step(model: Array, state: Array, reset: int, multi_spike: bool, drive: Array, at: int, result: Array) -> None:
     """One step of the tile whose first neuron is `at`. `drive` is (receptors, size), and `result` the tile's own."""
     last = len(drive) - 1
