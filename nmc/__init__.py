@@ -26,6 +26,8 @@ _EXPORTS = {
     "conversion.convert": ("accuracy_curve", "convert"),
     "errors": ("CheckError", "FidelityError", "FitError", "InputError", "NmcError"),
     "examples": ("example",),
+    "explore.comparison.compare": ("compare",),
+    "explore.comparison.result": ("Comparison",),
     "explore.result": ("Sweep",),
     "explore.space": ("Range",),
     "explore.sweep": ("sweep",),
@@ -84,6 +86,8 @@ if TYPE_CHECKING:
     from nmc.errors import InputError as InputError
     from nmc.errors import NmcError as NmcError
     from nmc.examples import example as example
+    from nmc.explore.comparison.compare import compare as compare
+    from nmc.explore.comparison.result import Comparison as Comparison
     from nmc.explore.result import Sweep as Sweep
     from nmc.explore.space import Range as Range
     from nmc.explore.sweep import sweep as sweep

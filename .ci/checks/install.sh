@@ -36,6 +36,7 @@ try() {
         # shellcheck disable=SC2086
         installed compile digits.nir --inputs digits_inputs.npy --target $target -o build | grep "^verified exact"
     done
+    installed compare digits.nir --inputs digits_inputs.npy --target mesh --target loihi -o comparison
     test -z "$(find venv -path '*/nmc/*' -name '*.nbc')"
 }
 

@@ -85,7 +85,7 @@ class Shared:
             metrics["host_operations_per_sample"] = operations
             notes.insert(0, f"on the host: {_places(host)}; {operations:,} operations a sample, not in the chip's cost")
         changes = {"network": NetworkInfo.of(whole.network), "metrics": metrics, "notes": (*notes, *build.report.notes)}
-        return replace(build, report=Report(**dict(build.report) | changes))
+        return replace(build, report=Report(**dict(build.report) | changes | {"digests": whole.digests}))
 
 
 def _places(host: Host) -> str:

@@ -11,6 +11,7 @@ import numpy as np
 
 from nmc.errors import InputError
 from nmc.frontends.timing import MAX_STEPS
+from nmc.ir import store
 from nmc.ir.arrays import Array
 from nmc.ir.features import Features
 from nmc.ir.limits import check_memory
@@ -137,6 +138,12 @@ class Workload:
         if self.simulated:
             return self.profile.run.activity(self.provenance)
         return self.counts or Activity(np.ones(self.network.neurons), 1, "estimated as one spike from every neuron")
+
+    @cached_property
+    def digests(self) -> dict[str, str]:
+        """Of the network, and of the spikes or counts that its figures are for."""
+        spikes = self.profile.stimulus if self.simulated else (self.activity.counts, self.activity.steps)
+        return {"network": store.digest(store.bare(self.network)), "inputs": store.digest(spikes)}
 
     def shapes_only(self, features: Features) -> Workload | None:
         """For mapping a biological network on a chip that lacks its models: its wiring and activity without them."""

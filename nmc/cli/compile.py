@@ -7,14 +7,14 @@ from typing import Any
 
 import click
 
-from nmc.cli.options import chosen_target, given, labels_option, mapping_options
+from nmc.cli.options import chosen_target, fidelity_option, given, labels_option, mapping_options
 from nmc.cli.reading import reading_options
 
 
 @click.command()
 @mapping_options
 @labels_option
-@click.option("--min-fidelity", type=float, help="Fail if lowering keeps less of the behaviour.  [default: 0.9]")
+@fidelity_option
 @reading_options
 def command(network: Path, target: str, settings: tuple[str, ...], **options: Any) -> None:
     from nmc import api

@@ -23,6 +23,7 @@ COMMANDS = {
     "run": "Simulate a network, or a build from its configuration files.",
     "verify": "Repeat a build's exactness check from its files alone.",
     "check": "Hold a build's metrics to limits and to a baseline.",
+    "compare": "Set builds or targets side by side.",
     "sweep": "Explore a design space.",
     "inspect": "Show what a network or a build holds.",
     "neurobench": "Count a network's NeuroBench metrics.",

@@ -72,6 +72,10 @@ trace_option = click.option("--trace", type=PATH, metavar="FILE.json", help="Wri
 
 labels_option = click.option("--labels", type=PATH, help="The right class of each sample, to measure accuracy.")
 
+fidelity_option = click.option(
+    "--min-fidelity", type=float, help="Fail if lowering keeps less of the behaviour.  [default: 0.9]"
+)
+
 input_options = together(
     click.option("--inputs", type=PATH, help="Input spikes, such as an .npy of (samples, steps, ...)."),
     click.option("--seed", type=int, help="Seeds every random choice.  [default: 0]"),
@@ -88,26 +92,30 @@ workload_options = together(
     ),
 )
 
-mapping_options = together(
-    click.argument("network", type=PATH),
-    click.option("-o", "--out", type=PATH, required=True, metavar="DIR", help="The folder for the build."),
-    target_options,
-    workload_options,
+search_options = together(
     click.option("--partitioner", help="multilevel (the default), kl, metis, pso, sequential or exact."),
     click.option("--placer", help="hilbert, anneal, pso, hill-climb or exact, in place of the default."),
     click.option("--passes", metavar="EDITS", help="Edit the pipeline, as in 'place+=NAME{option=value}'."),
-    click.option("--dump-after", multiple=True, metavar="PASS", help="Print the program after a pass, a stage or all."),
     click.option(
         "--objective",
         type=click.Choice(["balanced", "energy", "noc-energy", "latency", "cores"]),
         help="What to minimise.  [default: balanced, which is total energy × time]",
     ),
     click.option("--max", multiple=True, callback=_bounds, metavar="METRIC=VALUE", help="Keep a metric within this."),
-    click.option("--front", is_flag=True, help="Also write front.csv: other trades of energy, time and cores."),
     click.option(
         "--effort", type=click.Choice(["fast", "normal", "best"]), help="How long to search.  [default: normal]"
     ),
     click.option(
         "--pin", "pins", multiple=True, callback=_regions, metavar="NAME=X0,Y0,X1,Y1", help="Keep a population there."
     ),
+)
+
+mapping_options = together(
+    click.argument("network", type=PATH),
+    click.option("-o", "--out", type=PATH, required=True, metavar="DIR", help="The folder for the build."),
+    target_options,
+    workload_options,
+    search_options,
+    click.option("--front", is_flag=True, help="Also write front.csv: other trades of energy, time and cores."),
+    click.option("--dump-after", multiple=True, metavar="PASS", help="Print the program after a pass, a stage or all."),
 )

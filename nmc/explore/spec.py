@@ -7,26 +7,37 @@ from typing import Any
 
 from nmc.errors import InputError
 from nmc.explore.space import Range
+from nmc.explore.subjects import FILES
 from nmc.targets.registry import read_toml
 
 _RESERVED = ("out", "executor", "scheduler", "settings")
 
 
-def read_spec(path: Path) -> dict[str, Any]:
-    """The arguments of `nmc.sweep`. Paths in the file are relative to the file."""
+def read_spec(path: Path, instead: dict[str, list[Path]]) -> dict[str, Any]:
+    """The arguments of `nmc.sweep`. Paths in the file are relative to the file. `instead` takes the place of some."""
     spec = _as_keywords(read_toml(path))
-    for name, kind in (("network", str), ("grid", dict)):
-        if not isinstance(spec.get(name), kind):
-            raise InputError(f'{path} needs network = "FILE" and a [grid] table of values to vary')
+    for name in filter(spec.__contains__, ("network", *FILES)):
+        spec[name] = _files(name, spec[name], path)
+    spec |= {name: paths[0] if len(paths) == 1 else paths for name, paths in instead.items() if paths}
+    if "network" not in spec or not isinstance(spec.get("grid"), dict):
+        raise InputError(f'{path} needs network = "FILE", or a list of files, and a [grid] table of values to vary')
+    if not isinstance(spec["network"], list) and (listed := [n for n in FILES if isinstance(spec.get(n), list)]):
+        raise InputError(f"there is one network, so {listed[0]} takes one file, not a list")
     if reserved := [name for name in _RESERVED if name in spec]:
         raise InputError(f"{path} cannot set {reserved[0]}; use [set] for settings, and options for where it runs")
-    for name in filter(spec.__contains__, ("network", "inputs", "activity", "labels")):
-        spec[name] = path.parent / str(spec[name])
     spec["grid"], spec["settings"] = _as_keywords(_dotted(spec["grid"])), _dotted(spec.pop("set", {}))
     for table in (spec, spec["grid"]):
         if "target" in table:
             table["target"] = _located(table["target"], path.parent)
     return spec
+
+
+def _files(name: str, given: Any, spec: Path) -> Any:
+    if isinstance(given, list):
+        return [None if entry == "none" and name in FILES else _files(name, entry, spec) for entry in given]
+    if not isinstance(given, str):
+        raise InputError(f"{name} in {spec} is {given!r}; it must be the name of a file, or a list of such names")
+    return spec.parent / given
 
 
 def _as_keywords(table: dict[str, Any]) -> dict[str, Any]:

@@ -6,15 +6,17 @@ import hashlib
 import json
 import time
 from dataclasses import asdict, dataclass, fields, is_dataclass
+from functools import cache
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 from nmc import flow
 from nmc.build.folder import replacing
 from nmc.build.options import Options
+from nmc.build.result import Build
 from nmc.build.scratch import scratch_folder
 from nmc.build.workload import Workload
-from nmc.errors import CheckError, FitError, NmcError
+from nmc.errors import CheckError, FitError, InputError, NmcError
 from nmc.ir import store
 from nmc.report.schema import ReadOnlyDict
 from nmc.targets import registry
@@ -76,28 +78,47 @@ class Outcome:
     seconds: float
 
 
+def built(workload: Workload, chip: Target, options: Options, stage: Stage) -> Build:
+    return (flow.compile_workload if stage == "compile" else flow.map_workload)(workload, chip, options)
+
+
+def status_of(error: NmcError) -> str:
+    return "does not fit" if isinstance(error, FitError) else "failed" if isinstance(error, CheckError) else "refused"
+
+
+def check_stage(stage: Stage, labels: object) -> None:
+    if stage not in get_args(Stage):
+        raise InputError(f"the stage is {stage!r}; choose from {', '.join(get_args(Stage))}")
+    if labels is not None and stage == "map":
+        raise InputError('accuracy comes from the emitted files, so labels need the stage "compile"')
+
+
 def attempt(workload: Workload, trial: Trial) -> Outcome:
     start = time.perf_counter()
-    build = flow.compile_workload if trial.stage == "compile" else flow.map_workload
     with scratch_folder() as folder:
         copies = {key: Path(folder, f"{key}{file.path.suffix}") for key, file in trial.files.items()}
         for key, copy in copies.items():
             copy.write_bytes(trial.files[key].content)
         try:
             chip = registry.target(trial.chip, {key: str(copy) for key, copy in copies.items()})
-            metrics = build(workload, chip, trial.options).report.metrics
+            metrics = built(workload, chip, trial.options, trial.stage).report.metrics
         except NmcError as error:
-            status, reason = {FitError: "does not fit", CheckError: "failed"}.get(type(error), "refused"), str(error)
+            reason = str(error)
             for key, copy in copies.items():
                 reason = reason.replace(str(copy), str(trial.files[key].path))
-            return Outcome(status, " ".join(reason.split()), ReadOnlyDict(), time.perf_counter() - start)
+            return Outcome(status_of(error), " ".join(reason.split()), ReadOnlyDict(), time.perf_counter() - start)
     return Outcome("ok", "", metrics, time.perf_counter() - start)
 
 
 def identify(workload: Workload) -> str:
     """A digest of the network, its inputs and nmc's own source."""
+    return store.digest(workload) + _source_digest()
+
+
+@cache
+def _source_digest() -> str:
     source = sorted(path for path in Path(flow.__file__).parent.rglob("*") if path.suffix in (".py", ".toml"))
-    return store.digest(workload) + hashlib.sha256(b"\0".join(map(Path.read_bytes, source))).hexdigest()
+    return hashlib.sha256(b"\0".join(map(Path.read_bytes, source))).hexdigest()
 
 
 def recall(folder: Path, key: str) -> Outcome | None:

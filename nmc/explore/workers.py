@@ -17,21 +17,23 @@ from nmc.build.workload import Workload
 from nmc.errors import InputError, NmcError
 from nmc.explore.trial import Outcome, Trial, attempt
 
+Tasks = dict[int, tuple[Workload, Trial]]
+"""By the number of the point."""
 Finished = Iterator[tuple[int, Outcome]]
 
 
-def on_processes(workload: Workload, trials: dict[int, Trial], jobs: int | None) -> Finished:
+def on_processes(tasks: Tasks, jobs: int | None) -> Finished:
     import loky
 
-    count = min(jobs or loky.cpu_count(), len(trials))
+    count = min(jobs or loky.cpu_count(), len(tasks))
     if count <= 1:
-        yield from ((number, attempt(workload, trial)) for number, trial in trials.items())
+        yield from ((number, attempt(*task)) for number, task in tasks.items())
         return
     single_threaded = dict.fromkeys(("NUMBA_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
     sweep_ended, lifeline = multiprocessing.Pipe(duplex=False)
     pool = loky.ProcessPoolExecutor(count, initializer=_end_with_sweep, initargs=(sweep_ended,), env=single_threaded)
     with sweep_ended, lifeline, scratch.tidying(lambda: pool.shutdown(kill_workers=True)):
-        yield from on_executor(workload, trials, pool)
+        yield from on_executor(tasks, pool)
 
 
 def _end_with_sweep(sweep_ended: Connection) -> None:
@@ -47,8 +49,8 @@ def _end_with_sweep(sweep_ended: Connection) -> None:
     threading.Thread(target=wait, daemon=True).start()
 
 
-def on_executor(workload: Workload, trials: dict[int, Trial], executor: Executor) -> Finished:
-    numbers = {executor.submit(attempt, workload, trial): number for number, trial in trials.items()}
+def on_executor(tasks: Tasks, executor: Executor) -> Finished:
+    numbers = {executor.submit(attempt, *task): number for number, task in tasks.items()}
     try:
         yield from ((numbers[future], future.result()) for future in as_completed(numbers))
     except BrokenExecutor:
@@ -58,7 +60,7 @@ def on_executor(workload: Workload, trials: dict[int, Trial], executor: Executor
             future.cancel()
 
 
-def on_dask(workload: Workload, trials: dict[int, Trial], scheduler: Any) -> Finished:
+def on_dask(tasks: Tasks, scheduler: Any) -> Finished:
     """`scheduler` is an address or a `distributed.Client`."""
     try:
         import distributed
@@ -66,11 +68,15 @@ def on_dask(workload: Workload, trials: dict[int, Trial], scheduler: Any) -> Fin
         raise InputError("a sweep on a cluster needs Dask: install nmc with its `dask` extra") from None
     if isinstance(scheduler, str):
         with distributed.Client(scheduler, set_as_default=False) as client:
-            yield from on_dask(workload, trials, client)
+            yield from on_dask(tasks, client)
         return
     # Sent once, as a task rather than as scattered data, so that the scheduler can restore it when a worker dies.
-    shared = scheduler.submit(_same, workload, pure=False)
-    numbers = {scheduler.submit(attempt, shared, trial, pure=False): number for number, trial in trials.items()}
+    workloads = dict.fromkeys(workload for workload, _ in tasks.values())
+    shared = {workload: scheduler.submit(_same, workload, pure=False) for workload in workloads}
+    numbers = {
+        scheduler.submit(attempt, shared[workload], trial, pure=False): number
+        for number, (workload, trial) in tasks.items()
+    }
     try:
         for future in distributed.as_completed(list(numbers), loop=scheduler.loop):
             yield numbers[future], future.result()

@@ -177,6 +177,8 @@ class Report(Record):
     fidelity: FidelityInfo | None = None
     verification: Verification | None = None
     notes: tuple[str, ...] = ()
+    digests: dict[str, str] = {}
+    """Of the user's `network` and of its `inputs`, which tell whether two builds did the same work."""
     seconds: dict[str, float]
 
     @field_validator("rounding")

@@ -42,6 +42,8 @@ class Target(Settings, ABC):
     kind: ClassVar[str]
     more_precision: ClassVar[str] = "train with numbers that the chip can hold, or choose a --target with more bits"
     """The remedy to name when fidelity is too low."""
+    assumed: ClassVar[dict[str, str]] = {}
+    """Under "energy" and "time": the prices of its preset that have no source, in words. Comparisons mark them."""
     other_passes: ClassVar[tuple[Pass, ...]] = ()
     """Passes that are not in its pipeline, and that `--passes` can name."""
 

@@ -30,7 +30,7 @@ def opened(browser, path, width=DESKTOP):
     assert page.trouble == []
     page.wait_for_selector("body[data-drawn]")
     assert page.trouble == []
-    assert page.locator(".plot .marks").count() == page.locator(".plot").count()
+    assert page.locator(".plot > .marks").count() == page.locator(".plot").count()
     assert not scrolls_sideways(page)
     return page
 

@@ -1,6 +1,7 @@
 import csv
 import os
 import pickle
+import shutil
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from hypothesis.extra.numpy import arrays
 
 import nmc
 from nmc.explore import workers
-from nmc.explore.result import non_dominated
+from nmc.explore.front import non_dominated
 from nmc.explore.space import points
 from nmc.sim import profile
 from tests.core.networks import layered, spikes
@@ -218,3 +219,24 @@ def test_cores_stand_in_for_an_energy_that_is_not_counted():
     swept = nmc.sweep(nmc.example().network, {"seed": [0]}, "loihi2", effort="fast", jobs=1)
     assert swept.objectives == ("cores", "step_time_ns")
     assert len(swept.pareto) == 1
+
+
+def test_a_larger_buffer_of_the_dataflow_target_saves_dram_traffic():
+    found = swept({"buffer.bytes": [8, 128, 65536]}, target="dataflow", objectives=["dram_energy_pj"])
+    tiny, small, large = found.outcomes
+    assert tiny.status == "does not fit"
+    assert "buffer" in tiny.reason
+    assert small.metrics["dram_bits"] > large.metrics["dram_bits"]
+    assert large.metrics["dram_energy_pj"] == pytest.approx(large.metrics["dram_floor_pj"])
+    assert found.pareto["buffer.bytes"].tolist() == [65536]
+
+
+def test_the_folder_of_a_sweep_of_the_first_release_is_taken_up(tmp_path):
+    """Its points were priced by another nmc, so they stay in the folder and are computed again."""
+    shutil.unpack_archive(Path(__file__).parents[1] / "stored/0.1.0.zip", tmp_path)
+    earlier = {path: path.read_bytes() for path in (tmp_path / "sweep/points").iterdir()}
+    again = [nmc.sweep(layered(sizes=(6, 8, 2)), {"core.axons": [2, 20]}, jobs=1, out=tmp_path / "sweep") for _ in "12"]
+    assert [found.resumed for found in again] == [0, 2]
+    assert all(path.read_bytes() == content for path, content in earlier.items())
+    assert "total_energy_pj" in (tmp_path / "sweep/pareto.csv").read_text()
+    assert (tmp_path / "sweep/sweep.html").exists()

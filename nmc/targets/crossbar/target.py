@@ -50,6 +50,9 @@ class CrossbarTarget(CrossbarSettings, SharingTarget):
     """Tiles of one memristive array and its digital neurons. Inputs stay off the chip."""
 
     kind: ClassVar[str] = "crossbar"
+    assumed: ClassVar[dict[str, str]] = dict.fromkeys(
+        ("energy", "time"), "the read pulse and voltage are example values"
+    )
     more_precision: ClassVar[str] = "raise weights.bits and lower weights.tolerance with --set"
 
     @model_validator(mode="after")

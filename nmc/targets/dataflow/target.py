@@ -49,6 +49,7 @@ class DataflowTarget(Accelerator, Target):
     """An accelerator that runs a network of any size in tiles, through a hierarchy of memories."""
 
     kind: ClassVar[str] = "dataflow"
+    assumed: ClassVar[dict[str, str]] = {"time": "its source counts cycles, and the clock of 1 GHz is a guess"}
     fixed_fabric: ClassVar[bool] = True
     more_precision: ClassVar[str] = "raise bits.weight with --set"
     other_passes: ClassVar[tuple[Pass, ...]] = (LayerByLayer(),)

@@ -33,6 +33,7 @@ class Loihi2Target(Target):
     """Intel's Loihi 2: Loihi 1's neuron with graded spikes, in cores of 8,192. It is handed on through Lava."""
 
     kind: ClassVar[str] = "loihi2"
+    assumed: ClassVar[dict[str, str]] = {"time": "the latency of a hop is that of Loihi 1"}
     core: Loihi2Core
 
     @property

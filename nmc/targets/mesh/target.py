@@ -40,6 +40,9 @@ class MeshTarget(SharingTarget):
     """An abstract mesh whose cores run any model in floating point. Every neuron, inputs included, takes a slot."""
 
     kind: ClassVar[str] = "mesh"
+    assumed: ClassVar[dict[str, str]] = dict.fromkeys(
+        ("energy", "time"), "it is no real chip, and borrows Loihi's prices"
+    )
     core: MeshCore
     area: AreaSettings = AreaSettings()
 

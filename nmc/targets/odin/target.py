@@ -57,6 +57,7 @@ class OdinTarget(Target):
     """ODIN and tinyODIN: one crossbar of 256 neurons without a time step, as open RTL for FPGAs."""
 
     kind: ClassVar[str] = "odin"
+    assumed: ClassVar[dict[str, str]] = {"time": "the clock is that of the FPGA, and 100 MHz is a guess"}
     fixed_fabric: ClassVar[bool] = True
     more_precision: ClassVar[str] = "train with weights of 3 bits and a sign, each small against its threshold"
     core: OdinCore

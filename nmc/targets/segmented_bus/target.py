@@ -26,6 +26,7 @@ class SegmentedBusTarget(MeshTarget):
     """The cores of `mesh` in a row, along lanes without buffers whose switches the compiler sets slot by slot."""
 
     kind: ClassVar[str] = "segmented-bus"
+    assumed: ClassVar[dict[str, str]] = dict.fromkeys(("energy", "time"), "no cost of such a bus is published")
     fixed_fabric: ClassVar[bool] = True
     bus: BusSettings
 

@@ -1,0 +1,1 @@
+"""Builds or targets side by side."""
