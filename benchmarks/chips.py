@@ -80,7 +80,9 @@ def recipe(tool, network, target, chips):
 
 
 def divided(tool, network, target, chips, all_cores):
-    problem = Problem(network, network.activity, target.demands(network, network.activity), target, "noc-energy")
+    problem = Problem(
+        network, network.activity, target.demands(network, network.activity), target, objective="noc-energy"
+    )
     traffic, (side, _) = build_traffic(problem, grain=0), target.mesh.chip
     weight = np.ceil(1000 * (traffic.per_vertex / traffic.limit).max(axis=1)).astype(int)
     chip = kahypar(tool, traffic, np.arange(traffic.vertices), weight, chips)
@@ -93,7 +95,7 @@ def divided(tool, network, target, chips, all_cores):
     cluster = legalise(traffic, problem, cluster)
     chip_of_cluster = np.empty(cluster.max() + 1, int)
     chip_of_cluster[cluster] = chip
-    roomy = Problem(network, network.activity, problem.demands, nmc.target("mesh"), "noc-energy")
+    roomy = Problem(network, network.activity, problem.demands, nmc.target("mesh"), objective="noc-energy")
     flows = placement(roomy, traffic, cluster).flows
     source, sink = chip_of_cluster[flows.row_of_entries()], chip_of_cluster[flows.column]
     between = Csr.from_entries((chips, chips), source, sink, flows.value).dense()

@@ -6,6 +6,11 @@ from collections.abc import Iterable
 from typing import Any, Self
 
 
+def bulleted(items: Iterable[str]) -> str:
+    """A line for each, to follow the colon of a message."""
+    return "".join(f"\n  - {item}" for item in items)
+
+
 class NmcError(Exception):
     """A failure whose message is complete without a traceback."""
 
@@ -44,7 +49,7 @@ class FitError(NmcError):
 
     @classmethod
     def inexact(cls, target: str, reasons: Iterable[str]) -> Self:
-        listed = "".join(f"\n  - {reason}" for reason in reasons)
+        listed = bulleted(reasons)
         return cls(f"{target} cannot run this network exactly:{listed}\nPass --approximate to accept these changes.")
 
 

@@ -96,13 +96,11 @@ class Features:
 
 def features_used(network: Network, population: Population) -> frozenset[Feature]:
     """All that a chip must hold for a population in its place in the network, which may hold another model for it."""
-    incoming, model = network.into(population.name), population.model
-    fed = {projection.receptor for projection in incoming}
-    used = {*model.features(fed), *(p.plasticity.feature for p in incoming if p.plasticity)}
+    model, used = population.model, set(network.features_in_place(population))
     if isinstance(model, PartialSum) and population.origin is not None:
         return frozenset(used | {Feature.PARTIAL_SUM})
     if isinstance(model, Neuron):
-        used.update(_unusual_values(model, fed))
+        used.update(_unusual_values(model, network.fed_receptors(population.name)))
     elif not isinstance(model, Input | Maximum | Poisson | Unmodelled):
         used.add(Feature.CUSTOM_MODEL)
     if not model.spiking and network.out_of(population.name):

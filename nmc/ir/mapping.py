@@ -7,7 +7,7 @@ from typing import Literal, Protocol
 
 import numpy as np
 
-from nmc.ir.arrays import Array, look_up, owners
+from nmc.ir.arrays import Array, look_up, owners, ranks
 from nmc.ir.fabric import Fabric
 from nmc.ir.network import Network
 from nmc.ir.resources import Demands
@@ -37,12 +37,22 @@ class Hardware(Protocol):
         ...
 
 
-@dataclass(frozen=True, eq=False)
-class Problem:
-    network: Network
-    activity: Activity
-    demands: Demands
-    hardware: Hardware
+@dataclass(frozen=True)
+class AlteredHardware:
+    """The same machine, as a search is to see it."""
+
+    machine: Hardware
+    cost: CostSettings
+    noc: NocSettings
+
+    def topology(self, cores: int, corner: tuple[int, int] = (0, 0)) -> Fabric:
+        return self.machine.topology(cores, corner)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Goals:
+    """What the user asks of a mapping."""
+
     objective: Objective = "balanced"
     effort: Effort = "normal"
     seed: int = 0
@@ -52,6 +62,14 @@ class Problem:
     """The most that each of these metrics may be."""
     front: bool = False
     """Whether the other good trades of energy, time and cores are wanted too."""
+
+
+@dataclass(frozen=True, eq=False)
+class Problem(Goals):
+    network: Network
+    activity: Activity
+    demands: Demands
+    hardware: Hardware
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,8 +141,4 @@ class Mapping:
 
     def slots(self) -> Array:
         """Each neuron's rank among those of its core, in network order; -1 off the chip."""
-        order = np.argsort(self.core, kind="stable")
-        ranked = self.core[order]
-        slot = np.empty(len(order), np.int32)
-        slot[order] = np.arange(len(order)) - np.searchsorted(ranked, ranked)
-        return np.where(self.core < 0, np.int32(-1), slot)
+        return np.where(self.core < 0, np.int32(-1), ranks(self.core))

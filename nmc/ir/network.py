@@ -162,7 +162,7 @@ class Network:
 
     def locate(self, neuron: int) -> tuple[Population, int]:
         """A neuron's population, and its index there."""
-        position = int(np.searchsorted(self.start, neuron, "right")) - 1
+        position = int(self.population_of(np.asarray(neuron)))
         return self.populations[position], int(neuron - self.start[position])
 
     @property
@@ -177,6 +177,11 @@ class Network:
     def inputs(self) -> tuple[Population, ...]:
         """The populations that a stimulus covers, side by side in this order."""
         return tuple(population for population in self.populations if isinstance(population.model, Input))
+
+    @cached_property
+    def sources(self) -> frozenset[str]:
+        """The names of the populations that take no synapses: inputs and Poisson sources."""
+        return frozenset(population.name for population in self.populations if population.model.is_source)
 
     @cached_property
     def runnable(self) -> bool:
@@ -209,11 +214,17 @@ class Network:
             return True
         return False
 
+    def fed_receptors(self, name: str) -> set[int]:
+        return {projection.receptor for projection in self.into(name)}
+
     def features(self, name: str) -> frozenset[Feature]:
         """What a chip must hold to run this population and the projections into it."""
-        incoming = self.into(name)
-        rules = {projection.plasticity.feature for projection in incoming if projection.plasticity}
-        return self[name].model.features({projection.receptor for projection in incoming}) | rules
+        return self.features_in_place(self[name])
+
+    def features_in_place(self, population: Population) -> frozenset[Feature]:
+        """As `features`, for a population that may have another model than the network's of that name."""
+        rules = {projection.plasticity.feature for projection in self.into(population.name) if projection.plasticity}
+        return population.model.features(self.fed_receptors(population.name)) | rules
 
     def for_each_neuron(self, value: Callable[[Population], Any]) -> Array:
         """From each population's value, which is one for all its neurons or one for each."""

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 
 from nmc.errors import InputError
-from nmc.ir.arrays import Parameter
+from nmc.ir.arrays import Array, Parameter
 from nmc.ir.parts import Adaptation, Exponential, Firing, HodgkinHuxley, Linear, Membrane, Part, Quadratic, Synapse
 from nmc.ir.vocabulary import BINARY, VALUES, Feature, Signal
 
@@ -59,6 +59,11 @@ class Model:
     def with_parameters(self, changes: Mapping[str, Any]) -> Self:
         """A copy with other values for some of its `parameters`."""
         return replace(self, **changes)
+
+    def of_neurons(self, index: Array | slice) -> Self:
+        """The model of some of a population's neurons."""
+        own = {name: value[index] for name, value in self.parameters().items() if np.ndim(value)}
+        return self.with_parameters(own) if own else self
 
     def features(self, fed: Collection[int] | None = None) -> frozenset[Feature]:
         """What a chip must hold to run it, if projections feed only the receptors `fed`; by default, all."""

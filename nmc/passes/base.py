@@ -31,6 +31,9 @@ class Pass(ABC):
     def run(self, program: Program) -> Program:
         """Return a changed copy of the program."""
 
+    def applies_to(self, program: Program) -> bool:
+        return program.original is not None or not self.needs_models
+
     @property
     def name(self) -> str:
         return name_of(self)

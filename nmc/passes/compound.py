@@ -30,7 +30,7 @@ class InTurn(Pass):
 
     def run(self, program: Program) -> Program:
         for step in self.passes:
-            if program.original is not None or not step.needs_models:
+            if step.applies_to(program):
                 program = step.run(program)
         return program
 

@@ -76,10 +76,11 @@ class _Watched(Pass):
     in_stage: Stage
     step: Pass
 
+    def applies_to(self, program: Program) -> bool:
+        return self.step.applies_to(program)
+
     def run(self, program: Program) -> Program:
         step = self.step
-        if step.needs_models and program.original is None:
-            return program
         with self.driver.timer(f"{self.in_stage}: {step.name}"):
             result = step.run(program)
             if not isinstance(result, Program):

@@ -2,28 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from nmc.ir.fabric import Fabric
-from nmc.ir.mapping import Hardware, Problem
-from nmc.ir.settings import CostSettings, NocSettings
+from nmc.ir.mapping import AlteredHardware, Problem
 
 PACKET_PRICES = ("packet_pj", "switch_pj", "link_pj", "link_y_pj", "chip_link_pj")
 GUIDING = {"packet_pj": 1e-3, "link_pj": 1e-4, "synapse_pj": 2e-4}
 """Roughly in Loihi's proportions, and so small that any real price, or a bound on energy, outweighs them."""
-
-
-@dataclass(frozen=True)
-class _Repriced:
-    hardware: Hardware
-    cost: CostSettings
-
-    @property
-    def noc(self) -> NocSettings:
-        return self.hardware.noc
-
-    def topology(self, cores: int, corner: tuple[int, int] = (0, 0)) -> Fabric:
-        return self.hardware.topology(cores, corner)
 
 
 def with_guiding_prices(problem: Problem) -> Problem:
@@ -32,4 +17,5 @@ def with_guiding_prices(problem: Problem) -> Problem:
     if any(cost.knows(name) and getattr(cost, name) is not None for name in PACKET_PRICES):
         return problem
     guiding = {name: price for name, price in GUIDING.items() if not cost.knows(name)}
-    return replace(problem, hardware=_Repriced(problem.hardware, cost.model_copy(update=guiding)))
+    repriced = AlteredHardware(problem.hardware, cost.model_copy(update=guiding), problem.hardware.noc)
+    return replace(problem, hardware=repriced)

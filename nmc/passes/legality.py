@@ -6,6 +6,7 @@ import numpy as np
 
 from nmc.ir.mapping import Mapping, Problem
 from nmc.passes.measure import measure
+from nmc.passes.traffic import SLACK
 
 
 def mapping_faults(problem: Problem, mapping: Mapping) -> list[str]:
@@ -48,5 +49,5 @@ def overfull(problem: Problem, mapping: Mapping) -> dict[str, str]:
     return {
         r.name: f"core {use.argmax()} holds {use.max():,.0f} {r.name}, but the limit is {r.limit:,.0f}"
         for r in problem.demands.resources
-        if (use := usage[r.name]).max() > r.limit * (1 + 1e-9)
+        if (use := usage[r.name]).max() > r.limit * (1 + SLACK)
     }

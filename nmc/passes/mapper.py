@@ -16,7 +16,7 @@ from nmc.passes import stages
 from nmc.passes.joint.solution import NoRoom, Solution
 from nmc.passes.joint.solve import solve
 from nmc.passes.joint.tuning import Tuning
-from nmc.passes.objective import WithoutTick, wants_fewest_cores, with_time_limit
+from nmc.passes.objective import wants_fewest_cores, with_time_limit, without_tick
 from nmc.passes.partition.limits import least_cores, overfull, usage
 from nmc.passes.partition.multilevel import Multilevel
 from nmc.passes.place.task import placement
@@ -66,7 +66,7 @@ def partition_network(problem: Problem, partitioner: str | Partitioner | None = 
     except FitError:
         if limited.demands is problem.demands or "step_time_ns" in problem.bounds:
             raise
-    untimed = replace(problem, hardware=WithoutTick(problem.hardware), objective="latency")
+    untimed = replace(problem, hardware=without_tick(problem.hardware), objective="latency")
     return _partitioned(search_problem(untimed), splitter)
 
 

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from nmc.ir.arrays import Array
-from nmc.ir.fabric import Fabric
-from nmc.ir.mapping import Hardware, Problem
+from nmc.ir.mapping import AlteredHardware, Hardware, Problem
 from nmc.ir.resources import Resource
-from nmc.ir.settings import CostSettings, NocSettings
 from nmc.passes.steps import barriers_ns, fill_steps
 from nmc.passes.wiring import synaptic_events
 
@@ -140,19 +138,6 @@ def _implies(one: Resource, other: Resource) -> bool:
     return all(np.all(getattr(other, term) * one.limit <= getattr(one, term) * other.limit) for term in terms)
 
 
-@dataclass(frozen=True)
-class WithoutTick:
-    """The same hardware, as if a barrier ended each step."""
-
-    hardware: Hardware
-
-    @property
-    def cost(self) -> CostSettings:
-        return self.hardware.cost
-
-    @property
-    def noc(self) -> NocSettings:
-        return self.hardware.noc.model_copy(update={"tick_ns": None})
-
-    def topology(self, cores: int, corner: tuple[int, int] = (0, 0)) -> Fabric:
-        return self.hardware.topology(cores, corner)
+def without_tick(hardware: Hardware) -> Hardware:
+    """As if a barrier ended each step."""
+    return AlteredHardware(hardware, hardware.cost, hardware.noc.model_copy(update={"tick_ns": None}))

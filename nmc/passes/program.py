@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import ClassVar, Protocol, TypeVar
 
@@ -14,7 +14,7 @@ from nmc.ir.fabric import Fabric
 from nmc.ir.features import Features
 from nmc.ir.findings import Findings
 from nmc.ir.machine import Machine
-from nmc.ir.mapping import Effort, Hardware, Mapping, Objective, Problem, Region
+from nmc.ir.mapping import Goals, Hardware, Mapping, Problem
 from nmc.ir.network import Network
 from nmc.ir.resources import Demands
 from nmc.ir.spikes import Activity
@@ -67,7 +67,7 @@ class Expanded:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Program:
+class Program(Goals):
     """A network on its way to a chip, with all that is decided so far. The `with_` methods give changed copies."""
 
     network: Network
@@ -78,13 +78,6 @@ class Program:
     """The user's network with the inputs to calibrate on. None for a network without neuron models."""
     equivalent: Profile | None = None
     """An earlier network whose neurons go through the same states as these, but for their lags."""
-    objective: Objective = "balanced"
-    effort: Effort = "normal"
-    seed: int = 0
-    pins: dict[str, Region] = field(default_factory=dict)
-    bounds: dict[str, float] = field(default_factory=dict)
-    front: bool = False
-    """As in `Problem`."""
     approximate: bool = False
     """Whether a pass may change behaviour beyond rounding; see `FitError.inexact`."""
 
@@ -125,18 +118,8 @@ class Program:
     def problem(self) -> Problem:
         """What mapping and its cost model read."""
         demands = self.demands or self.chip.demands(self.network, self.activity)
-        return Problem(
-            self.network,
-            self.activity,
-            demands,
-            self.chip,
-            self.objective,
-            self.effort,
-            self.seed,
-            self.pins,
-            self.bounds,
-            self.front,
-        )
+        goals = {goal.name: getattr(self, goal.name) for goal in fields(Goals)}
+        return Problem(self.network, self.activity, demands, self.chip, **goals)
 
     @cached_property
     def traffic(self) -> Traffic:

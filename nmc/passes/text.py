@@ -62,7 +62,7 @@ def _clusters(program: Program) -> Iterator[str]:
 
 
 def _members(network: Network, neurons: Array) -> Iterator[str]:
-    owner = np.searchsorted(network.start, neurons, "right") - 1
+    owner = network.population_of(neurons)
     for position in np.unique(owner):
         index = neurons[owner == position] - network.start[position]
         runs = np.split(index, np.flatnonzero(np.diff(index) != 1) + 1)

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from nmc.errors import InputError
+from nmc.errors import InputError, bulleted
 from nmc.frontends.deep.expressions import Affine, Expression, Largest, Neurons, Rectified, Term, Unsupported, needed_by
 from nmc.frontends.files import shared_or_each
 from nmc.frontends.linear import Gain, Linear, Scattered, compose, fold, to_scipy
@@ -29,7 +29,7 @@ _MOST_PATHS = 64
 def refuse_unsupported(outputs: Sequence[Expression]) -> None:
     found = (each.reason for each in needed_by(outputs) if isinstance(each, Unsupported) and each.reason)
     if reasons := list(dict.fromkeys(found)):
-        raise InputError("\n".join(["nmc cannot import this model:", *(f"  - {reason}" for reason in reasons)]))
+        raise InputError(f"nmc cannot import this model:{bulleted(reasons)}")
 
 
 class Assembly:

@@ -13,7 +13,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from nmc.errors import InputError
+from nmc.errors import InputError, bulleted
 from nmc.frontends.files import check_bytes
 from nmc.frontends.nir.conventions import FIXED_DT
 from nmc.frontends.nir.graph import MARK
@@ -67,7 +67,7 @@ def save_nir(network: Network, path: str | os.PathLike[str]) -> list[str]:
 def to_nir(network: Network) -> Any:
     """The network as a `nir.NIRGraph`."""
     if faults := [fault for population in network.populations if (fault := _obstacle(population, network))]:
-        raise InputError("NIR cannot hold this network:" + "".join(f"\n  - {fault}" for fault in faults))
+        raise InputError("NIR cannot hold this network:" + bulleted(faults))
     writer = _Writer(network)
     for position, population in enumerate(network.populations):
         writer.add_population(population, position)
@@ -105,7 +105,7 @@ def _synapses(population: Population, network: Network) -> list[Synapse]:
     model = population.model
     if not isinstance(model, Neuron):
         return [Synapse()]
-    fed = {projection.receptor for projection in network.into(population.name)}
+    fed = network.fed_receptors(population.name)
     return list(model.active_synapses(fed).values()) or [model.synapses[0]]
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from nmc.errors import InputError
+from nmc.errors import InputError, bulleted
 from nmc.frontends.files import MAX_DEPTH, Tree, numbers, whole_numbers
 from nmc.ir.arrays import Array
 
@@ -184,4 +184,4 @@ def _refuse_unsupported(nodes: dict[str, Node]) -> None:
             remedies = (remedy for word, remedy in _REMEDIES.items() if word in node.kind.lower())
             lines.append(f"{node}: {next(remedies, 'express it with NIR primitives, or run it on the host')}")
     if lines:
-        raise InputError("nmc cannot map " + ("these nodes:\n  - " if lines[1:] else "") + "\n  - ".join(lines))
+        raise InputError("nmc cannot map " + (f"these nodes:{bulleted(lines)}" if lines[1:] else lines[0]))

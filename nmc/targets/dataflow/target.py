@@ -76,7 +76,7 @@ class DataflowTarget(Accelerator, Target):
         )
 
     def demands(self, network: Network, activity: Activity) -> Demands:
-        return Demands((), frozenset(each.name for each in network.populations if each.model.is_source))
+        return Demands((), network.sources)
 
     def emit(self, program: Program, folder: Path) -> Emitted:
         layers, table = (schedule := program.attached(Instructions)).layers, schedule.table

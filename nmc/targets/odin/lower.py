@@ -95,15 +95,9 @@ def _with_models(network: Network, models: dict[str, OdinNeuron]) -> Network:
     for index, twins in enumerate(populations):
         if twins.origin is not None and isinstance(twins.model, OdinNeuron):
             position = network.position(network.locate(int(twins.origin[0]))[0].name)
-            populations[index] = replace(
-                twins, model=_of(populations[position], twins.origin - network.start[position])
-            )
+            copied = populations[position].model.of_neurons(twins.origin - network.start[position])
+            populations[index] = replace(twins, model=copied)
     return replace(network, populations=tuple(populations))
-
-
-def _of(population: Population, neurons: Array) -> OdinNeuron:
-    numbers = population.model.parameters().items()
-    return OdinNeuron(**{name: value[neurons] if np.ndim(value) else value for name, value in numbers})
 
 
 def _with_twins(network: Network, weight: Array) -> tuple[Network, Array]:
@@ -113,7 +107,8 @@ def _with_twins(network: Network, weight: Array) -> tuple[Network, Array]:
         span = network.span(population.name)
         if not population.model.is_source and len(neurons := np.flatnonzero(mixed[span])):
             name = network.unused_name(f"{population.name} inhibitory")
-            twins.append(Population(name, (len(neurons),), _of(population, neurons), origin=span.start + neurons))
+            model = population.model.of_neurons(neurons)
+            twins.append(Population(name, (len(neurons),), model, origin=span.start + neurons))
     grown = replace(network, populations=(*network.populations, *twins))
     origin = grown.origin()
     weight = weight[np.ix_(origin, origin)]

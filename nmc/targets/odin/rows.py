@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nmc.errors import FitError, InputError
+from nmc.errors import FitError, InputError, bulleted
 from nmc.ir.arrays import Array, offsets, owners
 from nmc.ir.network import Network
 from nmc.ir.projections import Sparse
@@ -90,7 +90,7 @@ class Crossbar:
 
 
 def refuse(faults: Iterable[str]) -> None:
-    if listed := "".join(f"\n  - {fault}" for fault in faults):
+    if listed := bulleted(faults):
         raise FitError(f"the core cannot hold this network:{listed}")
 
 

@@ -86,7 +86,7 @@ class OdinTarget(Target):
         """A source takes a row, though it is off the chip."""
         is_source = network.for_each_neuron(lambda population: population.model.is_source)
         rows = Resource("rows", ROWS, per_neuron=1.0, per_source=is_source.astype(np.float64), remedy=REMEDY)
-        return Demands((rows,), frozenset(p.name for p in network.populations if p.model.is_source))
+        return Demands((rows,), network.sources)
 
     def emit(self, program: Program, folder: Path) -> Emitted:
         crossbar = Crossbar.of(program.network)

@@ -8,7 +8,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from nmc.errors import FitError
+from nmc.errors import FitError, bulleted
 from nmc.ir.features import Features
 from nmc.ir.findings import Findings
 from nmc.ir.network import Network, Population
@@ -91,7 +91,7 @@ def _differences(program: Program, population: Population, model: Neuron) -> Ite
         yield f"fires at most once in a step; Xylo's hidden neurons fire up to {HIDDEN_SPIKES} times"
     if model.firing and not is_hidden and model.firing.multi_spike:
         yield "can fire several spikes in a step; Xylo's outputs fire one"
-    fed = {projection.receptor for projection in program.network.into(population.name)}
+    fed = program.network.fed_receptors(population.name)
     if any(np.min(synapse.decay) < FASTEST_CURRENT for synapse in model.active_synapses(fed).values()):
         yield "has synapses that act at once; on Xylo half of a spike's charge arrives in later steps"
     if population.lag and Feature.BIAS in model.features():
@@ -113,7 +113,7 @@ class CheckCore(Pass):
             elif population.name not in network.outputs and not population.model.spiking:
                 faults.append(f"{population.name!r} never fires, and only an output's voltage can be read")
         if faults:
-            raise FitError("Xylo cannot hold this network:" + "".join(f"\n  - {fault}" for fault in faults))
+            raise FitError("Xylo cannot hold this network:" + bulleted(faults))
         return program
 
 

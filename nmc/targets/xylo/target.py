@@ -68,7 +68,7 @@ class XyloTarget(Target):
             Resource("hidden neurons", self.core.hidden, per_neuron=1.0 * (layer == HIDDEN)),
             Resource("output neurons", self.core.outputs, per_neuron=1.0 * (layer == OUTPUT)),
         )
-        return Demands(resources, off_chip=frozenset(p.name for p in network.populations if p.model.is_source))
+        return Demands(resources, off_chip=network.sources)
 
     def emit(self, program: Program, folder: Path) -> Emitted:
         return Emitted(emit(program.network, self.core, folder))

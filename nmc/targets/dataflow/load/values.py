@@ -11,7 +11,6 @@ from numpy.lib.stride_tricks import sliding_window_view
 from nmc.errors import CheckError
 from nmc.ir.arrays import Array, owners
 from nmc.ir.limits import check_memory
-from nmc.ir.neurons import Model
 from nmc.ir.projections import Conv, Dense, Projection
 from nmc.jit import thread_map
 from nmc.sim.dynamics import Dynamics, dynamics
@@ -125,9 +124,8 @@ class _Sample:
         axes = (np.arange(axis.start, axis.stop) for axis in box[1:])
         neurons = np.ravel_multi_index(np.ix_(*axes), self.expected[index].shape[1:]).ravel()
         drive = self._drive(index, box, neurons)
-        state = self.states.get(tile) or dynamics(
-            _of(self.network[layer.name].model, neurons), len(neurons), self.sample
-        )
+        model = self.network[layer.name].model
+        state = self.states.get(tile) or dynamics(model.of_neurons(neurons), len(neurons), self.sample)
         if layer.state_bits:
             self.states[tile] = state
         output = np.empty((len(drive), len(neurons)))
@@ -137,7 +135,7 @@ class _Sample:
                 f"in sample {self.sample}, the tile of {layer.name!r} at row {box.rows.start} and column "
                 f"{box.columns.start} differs from the network in steps {box.steps.start} to {box.steps.stop - 1}"
             )
-        if self.network[layer.name].model.spiking and output.max() >= 2**layer.output_bits:
+        if model.spiking and output.max() >= 2**layer.output_bits:
             raise CheckError(f"{layer.name!r} fires {output.max():.0f} spikes in a step; raise bits.count with --set")
         return np.asarray(expected)
 
@@ -150,9 +148,3 @@ class _Sample:
             if len(values):
                 drive[-len(values) :, each.projection.receptor] += each.sums(values, box, neurons)
         return drive
-
-
-def _of(model: Model, neurons: Array) -> Model:
-    """The model of some of a population's neurons."""
-    own = {name: value[neurons] for name, value in model.parameters().items() if np.ndim(value)}
-    return model.with_parameters(own) if own else model
