@@ -6,7 +6,7 @@ from click.testing import CliRunner
 from torch import nn
 
 import nmc
-from benchmarks.conversion import own_score, spikingjelly_scores
+from benchmarks.conversion import SETTINGS, STEPS, own_score, spikingjelly_scores
 from nmc.cli.main import cli
 from nmc.frontends.onnx import read_onnx
 from tests.pytorch.trained import relu_cnn
@@ -44,15 +44,17 @@ def log_softmax(output):
 
 
 def test_within_a_point_of_the_original_at_32_steps():
-    assert own_score(32).accuracy >= relu_cnn().accuracy() - 0.01
+    assert own_score(relu_cnn(0), 32).accuracy >= relu_cnn(0).accuracy() - 0.01
 
 
-@pytest.mark.parametrize("steps", [8, 16, 32])
-def test_keeps_up_with_the_best_setting_of_spikingjellys_converter(steps):
+def test_keeps_up_with_the_best_setting_of_spikingjellys_converter():
     """The margins are for training, which differs between processors. Either side may pass the original by luck."""
-    mine, theirs = own_score(steps), [scores[steps] for scores in spikingjelly_scores().values()]
-    assert mine.error <= 1.1 * min(score.error for score in theirs)
-    assert mine.accuracy >= min(max(score.accuracy for score in theirs), relu_cnn().accuracy()) - 0.01
+    model = relu_cnn(0)
+    by_setting = [spikingjelly_scores(model, *setting) for setting in SETTINGS]
+    for steps in STEPS:
+        mine, theirs = own_score(model, steps), [scores[steps] for scores in by_setting]
+        assert mine.error <= 1.1 * min(score.error for score in theirs)
+        assert mine.accuracy >= min(max(score.accuracy for score in theirs), model.accuracy()) - 0.01
 
 
 def test_the_error_falls_with_the_steps():
@@ -75,7 +77,7 @@ def test_onnx_gives_what_pytorch_does(tmp_path):
 
 def test_the_command_converts_onnx_and_prints_the_curve(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    model = relu_cnn()
+    model = relu_cnn(0)
     exported(model.module, torch.from_numpy(model.calibration), "cnn.onnx")
     for name, values in (("train", model.calibration), ("test", model.held_out), ("labels", model.labels)):
         np.save(name, values)

@@ -94,7 +94,7 @@ def test_convolutions_stay_compressed(name):
 
 @pytest.mark.parametrize("model", [trained.conv_snn, trained.spiking_resnet, trained.recurrent_alif, trained.relu_cnn])
 def test_trained_models(model):
-    model = model()
+    model = model(0)
     inputs = model.held_out[:24]
     assert model.accuracy() > 0.9
     steps = inputs[:, None] if model.time_axis is None else inputs

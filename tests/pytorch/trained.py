@@ -1,7 +1,7 @@
 """Four ordinary models, trained briefly on scikit-learn's copy of the UCI handwritten digits (Alpaydin and Kaynak).
 
 Importing this needs PyTorch, SpikingJelly and Sinabs. Each model is trained once in a process.
-Each of three folds holds out other samples, and starts from other weights.
+Each fold starts from other weights and holds out other samples; those of folds 0 to 2 do not overlap.
 """
 
 from dataclasses import dataclass
@@ -127,7 +127,7 @@ def sew_resnet(width=64, classes=1000):
 
 
 @cache
-def conv_snn(fold=0):
+def conv_snn(fold):
     """SpikingJelly: BatchNorm and max pooling, on 16 steps of rate-coded spikes."""
 
     def make():
@@ -138,7 +138,7 @@ def conv_snn(fold=0):
 
 
 @cache
-def spiking_resnet(fold=0):
+def spiking_resnet(fold):
     """SpikingJelly: two SEW blocks and a linear readout, fed with the pixel values in each of 8 steps."""
 
     def make():
@@ -149,7 +149,7 @@ def spiking_resnet(fold=0):
 
 
 @cache
-def recurrent_alif(fold=0):
+def recurrent_alif(fold):
     """Sinabs: a recurrent layer with adaptive thresholds and a membrane readout, on 24 steps of rate-coded spikes."""
 
     def make():
@@ -161,7 +161,7 @@ def recurrent_alif(fold=0):
 
 
 @cache
-def relu_cnn(fold=0):
+def relu_cnn(fold):
     """Plain PyTorch, for `nmc.convert`: BatchNorm, max and average pooling, and a hidden dense layer."""
 
     def make():
