@@ -8,12 +8,14 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, cast
+from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+from nmc.jit.intrinsics import array_data, intrinsic, vector_at
 
 WIDTH = 32
 
@@ -31,10 +33,6 @@ class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
 
 
 _FLOATS, _FLAGS = _Lanes("floats", ir.DoubleType()), _Lanes("flags", ir.IntType(1))
-
-
-def _intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
-    return cast(Callable[..., Any], intrinsic(definition))
 
 
 def _as(wanted: Any, context: Any, builder: Any, kinds: Sequence[Any], given: Sequence[Any]) -> list[Any]:
@@ -94,7 +92,7 @@ def _abs(context: Any, builder: Any, signature: Any, given: Any) -> Any:
     return _call(builder, "fabs", given)
 
 
-@_intrinsic
+@intrinsic
 def fused(typing: Any, factor: Any, other: Any, term: Any) -> Any:
     """factor * other + term, rounded once on every processor. For lanes or for single floats."""
     kinds = (factor, other, term)
@@ -106,7 +104,7 @@ def fused(typing: Any, factor: Any, other: Any, term: Any) -> Any:
     return result(*kinds), generate
 
 
-@_intrinsic
+@intrinsic
 def where(typing: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
     """A choice without a branch, for lanes or for one float."""
     result = _FLOATS if condition == _FLAGS else types.float64
@@ -118,11 +116,10 @@ def where(typing: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
 
 
 def _address(context: Any, builder: Any, signature: Any, given: Any) -> Any:
-    data = context.make_array(signature.args[0])(context, builder, given[0]).data
-    return builder.bitcast(builder.gep(data, [given[1]]), _FLOATS.vector.as_pointer())
+    return vector_at(builder, array_data(context, builder, signature.args[0], given[0]), given[1], WIDTH)
 
 
-@_intrinsic
+@intrinsic
 def load(typing: Any, array: Any, at: Any) -> Any:
     """array[at : at + WIDTH], which must exist."""
 
@@ -132,7 +129,7 @@ def load(typing: Any, array: Any, at: Any) -> Any:
     return _FLOATS(array, types.intp), generate
 
 
-@_intrinsic
+@intrinsic
 def store(typing: Any, array: Any, at: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, given: Any) -> None:
         (lanes,) = _as(_FLOATS, context, builder, [value], given[2:])
@@ -141,7 +138,7 @@ def store(typing: Any, array: Any, at: Any, value: Any) -> Any:
     return types.void(array, types.intp, value), generate
 
 
-@_intrinsic
+@intrinsic
 def bits(typing: Any, flags: Any) -> Any:
     """The flags as a number, with lane 0 as its lowest bit."""
 
