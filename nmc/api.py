@@ -82,8 +82,8 @@ def compile(
         pins: For each population to be kept in one region, the corners (x0, y0, x1, y1) of that region.
         approximate: Whether to allow changes of neuron model or structure that are not exact. The default is no.
         min_fidelity: The least fidelity that passes, from 0 to 1. The default is 0.9.
-        host: What happens to first and last layers that the chip cannot hold. "auto" runs them on the host, "counts"
-            sends input values to the chip as spike counts, and "none" refuses them.
+        host: What happens to first and last layers that the chip cannot hold. "auto" runs them on the host, and "none"
+            refuses them. "input-counts" and "readout-counts" move one end onto the chip as spike counts, "counts" both.
         partitioner: The algorithm that groups neurons into cores: a name such as "metis", or your own object.
         placer: The algorithm that gives each group a core: a name such as "anneal", or your own object.
         pipeline: A `Pipeline` to run in place of the target's own.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -15,15 +15,14 @@ from nmc.errors import FitError
 from nmc.ir.features import Features
 from nmc.ir.network import Network
 from nmc.ir.spikes import Activity, Raster
-from nmc.passes.legalise.ends import host_for, with_counters
+from nmc.passes.legalise.counters import Counted, with_input_counts, with_readout_counts
+from nmc.passes.legalise.ends import host_for
 from nmc.report.schema import NetworkInfo, Report
 from nmc.sim.accuracy import accuracy
 from nmc.sim.fidelity import fidelity
 from nmc.sim.host import Host, inputs_of
 from nmc.sim.network import Run, is_count, simulate
 
-MOST_LEVELS = 16
-"""The most spikes that stand for an input's largest value."""
 OFFERED_FIDELITY = 0.97
 TRIAL_SAMPLES = 32
 """Counts are offered if they keep that fidelity on so many samples."""
@@ -36,7 +35,7 @@ class Shared:
     whole: Workload
     host: Host | None = None
     network: Network | None = None
-    """The one that was cut: the user's, or that with counters behind its inputs."""
+    """The one that was cut: the user's, or that with counters at its ends."""
     notes: tuple[str, ...] = ()
 
     @cached_property
@@ -55,12 +54,15 @@ class Shared:
 
     def _given_counts(self, given: Activity, network: Network) -> Activity:
         """A counter is not among the user's neurons, so its spikes are the simulated ones."""
-        users, simulated = self.whole.network, self._first.activity()
-        known = {population.name for population in users.populations}
+        assert self.network is not None
+        users, known = self.whole.network, {population.name for population in self.whole.network.populations}
+        has_counters = any(population.name not in known for population in network.populations)
+        run = simulate(self.network, self.whole.profile.stimulus) if has_counters else self._first
+        simulated = run.activity()
         counts = [
             given.counts[users.span(p.name)]
             if p.name in known
-            else simulated.counts[self._first.network.span(p.name)] * given.steps / simulated.steps
+            else simulated.counts[run.network.span(p.name)] * given.steps / simulated.steps
             for p in network.populations
         ]
         return replace(given, counts=np.concatenate(counts), rasters=None)
@@ -98,12 +100,12 @@ def shared(workload: Workload, features: Features, choice: HostChoice) -> Shared
     if choice == "none" or not network.runnable:
         return Shared(workload)
     analog = {} if features.inputs == "values" else _analog_inputs(workload)
-    if choice == "counts" and analog:
-        return _as_counts(workload, features, analog)
     host = host_for(network, features, analog)
+    if choice != "auto":
+        return _as_counts(workload, features, analog, host, choice)
     if host is None:
         return Shared(workload)
-    return Shared(workload, host, network, tuple(_offer(workload, features, analog, host)))
+    return Shared(workload, host, network, tuple(_offers(workload, features, analog, host)))
 
 
 def _analog_inputs(workload: Workload) -> dict[str, Raster]:
@@ -118,36 +120,47 @@ def _analog_inputs(workload: Workload) -> dict[str, Raster]:
     return found
 
 
-def _levels(raster: Raster, features: Features) -> int:
-    """As many as keep the mean under one spike a step, so that the chip does fewer operations than the host would."""
-    mean = raster.value.sum() / (raster.samples * raster.steps * raster.size)
-    most = 1 if features.inputs == "binary" else min(features.most_input_spikes, MOST_LEVELS)
-    return int(np.clip(raster.value.max() // mean, 1, most))
+def _as_counts(
+    workload: Workload, features: Features, analog: dict[str, Raster], host: Host | None, choice: HostChoice
+) -> Shared:
+    """`host` is the one that the network needs without counts."""
+    counted = Counted(workload.network)
+    if choice != "input-counts" and host is not None:
+        counted = with_readout_counts(counted, host, workload.profile.run)
+    if choice != "readout-counts":
+        if negative := _negative(analog):
+            raise FitError(
+                f"input {negative[0]!r} holds negative values, which no count carries; leave out --host {choice}"
+            )
+        counted = with_input_counts(counted, analog, features)
+    host = host_for(counted.network, features, analog, counted.on_host)
+    return Shared(workload, host, counted.network, counted.notes)
 
 
-def _as_counts(workload: Workload, features: Features, analog: dict[str, Raster]) -> Shared:
-    if negative := [name for name, raster in analog.items() if raster.value.min() < 0]:
-        raise FitError(f"input {negative[0]!r} holds negative values, which no count carries; leave out --host counts")
-    quanta = {name: float(raster.value.max()) / _levels(raster, features) for name, raster in analog.items()}
-    network, counters = with_counters(workload.network, quanta)
-    notes = tuple(f"input {name!r} is sent as one spike for each {quantum:.3g}" for name, quantum in quanta.items())
-    return Shared(workload, host_for(network, features, analog, counters), network, notes)
+def _negative(analog: dict[str, Raster]) -> list[str]:
+    return [name for name, raster in analog.items() if raster.value.min() < 0]
 
 
-def _offer(workload: Workload, features: Features, analog: dict[str, Raster], host: Host) -> list[str]:
-    """A note on `--host counts`, if that takes work from the host and keeps the outputs."""
-    if not analog or any(raster.value.min() < 0 for raster in analog.values()) or not workload.small:
-        return []
-    counted = _as_counts(workload, features, analog)
-    if counted.host is None or counted.network is None or counted.host.operations >= host.operations:
-        return []
+def _offers(workload: Workload, features: Features, analog: dict[str, Raster], host: Host) -> Iterator[str]:
+    """A note on each end at which counts would take work from the host and keep the outputs."""
+    ends: dict[HostChoice, str] = {}
+    if analog and not _negative(analog):
+        ends["input-counts"] = "send the inputs as spike counts"
+    if host.after:
+        ends["readout-counts"] = "let the chip add up the readout in spike counts"
+    if not ends or not workload.small:
+        return
     stimulus = workload.profile.stimulus
     trial = stimulus.window(0, stimulus.steps, slice(TRIAL_SAMPLES))
-    score = fidelity(simulate(workload.network, trial), simulate(counted.network, trial))
-    if score.value < OFFERED_FIDELITY or score.shortfalls(OFFERED_FIDELITY):
-        return []
-    saved = 1 - counted.host.operations / host.operations
-    return [
-        f"--host counts would send the inputs as spike counts and save {saved:.0%} of the host's operations; "
-        f"in floating point that keeps a fidelity of {score.value:.3f} on {trial.samples} samples"
-    ]
+    original = simulate(workload.network, trial)
+    for choice, effect in ends.items():
+        counted = _as_counts(workload, features, analog, host, choice)
+        if counted.host is None or counted.network is None or counted.host.operations >= host.operations:
+            continue
+        score = fidelity(original, simulate(counted.network, trial))
+        if score.value >= OFFERED_FIDELITY and not score.shortfalls(OFFERED_FIDELITY):
+            saved = 1 - counted.host.operations / host.operations
+            yield (
+                f"--host {choice} would {effect} and save {saved:.0%} of the host's operations; "
+                f"in floating point that keeps a fidelity of {score.value:.3f} on {trial.samples} samples"
+            )

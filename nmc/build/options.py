@@ -21,7 +21,7 @@ from nmc.passes.stages import Partitioner, Placer
 from nmc.passes.standard import Partition, Place, PlaceRest, Refine, Refiner, Rewrite, Rewriter
 from nmc.targets.base import Target
 
-HostChoice = Literal["auto", "counts", "none"]
+HostChoice = Literal["auto", "input-counts", "readout-counts", "counts", "none"]
 
 
 @dataclass(frozen=True)

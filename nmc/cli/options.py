@@ -87,8 +87,8 @@ workload_options = together(
     click.option("--approximate", is_flag=True, help="Allow changes of neuron model or structure that are not exact."),
     click.option(
         "--host",
-        type=click.Choice(["auto", "counts", "none"]),
-        help="Run analog ends of the network on the host, send values as spike counts, or neither.  [default: auto]",
+        type=click.Choice(["auto", "input-counts", "readout-counts", "counts", "none"]),
+        help="Run analog ends on the host, turn one or both into spike counts, or refuse them.  [default: auto]",
     ),
 )
 

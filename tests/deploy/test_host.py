@@ -9,6 +9,8 @@ import pytest
 import nmc
 from nmc.build import configuration
 from nmc.ir.parts import Linear
+from nmc.passes.legalise.counters import Counted, with_readout_counts
+from nmc.sim.host import Host
 
 
 def pixels_to_readout():
@@ -70,12 +72,51 @@ def test_the_proof_covers_the_file_of_the_host(tmp_path):
 
 def test_counts_are_offered_and_put_the_first_layer_on_the_chip(tmp_path):
     network, inputs = pixels_to_readout()
-    assert any("--host counts would" in note for note in nmc.compile(network, "loihi", inputs=inputs).report.notes)
-    build = nmc.compile(network, "loihi", inputs=inputs, host="counts", out=tmp_path / "build")
+    assert any(
+        "--host input-counts would" in note for note in nmc.compile(network, "loihi", inputs=inputs).report.notes
+    )
+    build = nmc.compile(network, "loihi", inputs=inputs, host="input-counts", out=tmp_path / "build")
     assert build.report.verification.host == ("pixels.counts", "logits", "readout")
     assert nmc.run(build, inputs).fidelity.value > 0.95
     with pytest.raises(nmc.FitError, match="negative values"):
         nmc.compile(network, "loihi", inputs=inputs - 0.1, host="counts")
+
+
+def wide_readout(model, rate=0.1):
+    """The chip holds the hidden layer exactly, and TrueNorth the readout's weights too."""
+    rng, builder = np.random.default_rng(0), nmc.NetworkBuilder()
+    source, hidden = builder.input("in", 60), builder.add("hidden", 60, nmc.IF(0.5))
+    readout = builder.add("readout", 4, model)
+    builder.dense(source, hidden, np.eye(60))
+    builder.dense(hidden, readout, rng.choice([-0.25, 0.25, 0.5], (4, 60)), delay=2)
+    return builder.build(readout), rng.random((6, 40, 60)) < 2 * rate * rng.random((6, 1, 60))
+
+
+@pytest.mark.parametrize("rate", [0.02, 0.2, 0.9])
+def test_the_counts_of_a_readout_never_stray_by_over_half_a_spike(rate):
+    network, inputs = wide_readout(nmc.Integrator(1.0, bias=0.1), rate)
+    run = nmc.run(network, inputs)
+    counted = with_readout_counts(Counted(network), Host.of(network, (), ["readout"]), run).network
+    (quantum,) = {float(projection.weight[0]) for projection in counted.into("readout")}
+    assert np.abs(nmc.run(counted, inputs).output - run.output).max() <= quantum / 2 + 1e-4
+    assert (len(counted.populations) - 3) * run["hidden"].mean() <= 1
+
+
+def test_counts_are_offered_and_put_the_sums_of_a_readout_on_the_chip(tmp_path):
+    network, inputs = wide_readout(nmc.Integrator(0.5))
+    plain = nmc.map(network, "truenorth", inputs=inputs)
+    assert any("--host readout-counts would" in note for note in plain.report.notes)
+    build = nmc.compile(network, "truenorth", inputs=inputs[:4], host="readout-counts", out=tmp_path / "build")
+    assert build.metrics["host_operations_per_sample"] < plain.metrics["host_operations_per_sample"] / 4
+    assert nmc.verify(build).host == ("readout",)
+    assert nmc.run(build, inputs[4:]).fidelity.value > 0.97
+    activity = nmc.run(network, inputs).activity().counts
+    assert nmc.map(network, "truenorth", inputs=inputs, activity=activity, host="counts").metrics["host_neurons"] == 4
+
+
+def test_counts_that_lose_the_output_are_not_offered():
+    network, inputs = wide_readout(nmc.Integrator(0.5), rate=0.9)
+    assert not any("--host" in note for note in nmc.map(network, "truenorth", inputs=inputs[:, :4]).report.notes)
 
 
 def test_a_layer_of_values_between_spiking_ones_is_no_end():

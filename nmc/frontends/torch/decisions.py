@@ -43,8 +43,8 @@ class Decisions:
 
     def follow(self, name: str, arguments: dict[str, Any], results: list[Tensor], fault: Unsupported) -> None:
         """Tag each result that is a decision. To any layer it remains as unsupported as `fault`."""
-        axes = np.atleast_1d(arguments.get("dim"))
-        if name not in _OF_RESULTS or len(axes) != 1 or axes[0] is None:
+        axes = np.ravel(arguments["dim"] if arguments.get("dim") is not None else [])
+        if name not in _OF_RESULTS or len(axes) != 1:
             return
         operand = self.undo(arguments["self"])
         axis = 1 + int(axes[0]) % arguments["self"].ndim

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import replace
 
 from nmc.ir.features import Features, features_used
-from nmc.ir.network import Network, Population
-from nmc.ir.neurons import IF, Model, Neuron
+from nmc.ir.network import Network
+from nmc.ir.neurons import Model, Neuron
 from nmc.ir.vocabulary import Feature
-from nmc.passes.legalise.synapses import one_to_one, scaled
 from nmc.sim.host import Host
 
 _VALUES = frozenset({Feature.NON_SPIKING, Feature.SENDS_VOLTAGE, Feature.MAXIMUM})
@@ -61,26 +59,3 @@ def _reached(start: Iterable[str], step: Callable[[str], list[str]]) -> set[str]
         found |= new
         waiting += new
     return found
-
-
-def with_counters(network: Network, quanta: dict[str, float]) -> tuple[Network, list[str]]:
-    """Let each of these inputs reach its targets as spikes that are each worth its quantum. Also name the counters.
-
-    A counter carries what it has not sent into the next step, so that its sum is never off by half a quantum.
-    """
-    counters = {
-        name: Population(network.unused_name(f"{name}.counts"), network[name].shape, _counter(quantum))
-        for name, quantum in quanta.items()
-    }
-    projections = [
-        replace(scaled(p, quanta[p.source]), source=counters[p.source].name) if p.source in quanta else p
-        for p in network.projections
-    ]
-    projections += [one_to_one(network[name], counter, 1.0, 0) for name, counter in counters.items()]
-    populations = (*network.populations, *counters.values())
-    counted = Network(populations, tuple(projections), network.outputs, network.dt, decode=network.decode)
-    return counted, [counter.name for counter in counters.values()]
-
-
-def _counter(quantum: float) -> Model:
-    return IF(quantum, test=">=", reset="subtract", multi_spike=True, initial=quantum / 2)

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import ClassVar, NamedTuple
 
+from nmc.ir.arrays import Parameter
 from nmc.ir.features import Features
 from nmc.ir.findings import Findings
 from nmc.ir.network import Network
@@ -55,6 +56,12 @@ def with_models(network: Network, models: Mapping[str, Model]) -> Network:
     return replace(
         network, populations=tuple(replace(p, model=models.get(p.name, p.model)) for p in network.populations)
     )
+
+
+def with_offset(network: Network, name: str, receptor: int, offset: Parameter) -> Network:
+    """The named population gets this much more on one receptor in every step."""
+    model, path = network[name].model, f"synapses.{receptor}.bias"
+    return with_models(network, {name: model.with_parameters({path: model.parameters()[path] + offset})})
 
 
 def with_projections(network: Network, projections: Iterable[Projection]) -> Network:

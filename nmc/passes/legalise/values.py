@@ -17,7 +17,7 @@ from nmc.ir.projections import Projection, Sparse
 from nmc.ir.vocabulary import Feature
 from nmc.passes.base import Pass, Stage
 from nmc.passes.legalise.gains import without_gains
-from nmc.passes.legalise.rewrite import Rewrite, Rewritten, with_models
+from nmc.passes.legalise.rewrite import Rewrite, Rewritten, with_offset
 from nmc.passes.legalise.synapses import scaled
 from nmc.passes.program import Program
 
@@ -61,11 +61,9 @@ def _matrix(projection: Projection) -> Any:
     return csr_array((sparse.weight.astype(np.float64), sparse.post, sparse.start), sparse.sizes)
 
 
-def _with_offset(network: Network, projection: Projection, values: Array) -> Network:
+def _with_steady_input(network: Network, projection: Projection, values: Array) -> Network:
     """Give a projection's target, as a bias, what it would get if the sources sent these values in every step."""
-    model, path = network[projection.target].model, f"synapses.{projection.receptor}.bias"
-    bias = model.parameters()[path] + values @ _matrix(projection)
-    return with_models(network, {projection.target: model.with_parameters({path: bias})})
+    return with_offset(network, projection.target, projection.receptor, values @ _matrix(projection))
 
 
 def _bypassed(network: Network, population: Population) -> Network:
@@ -75,7 +73,7 @@ def _bypassed(network: Network, population: Population) -> Network:
     bias = np.zeros(population.size) + plain.parameters()["membrane.bias"] + plain.synapses[0].bias
     projections = [p for p in network.projections if p.source != population.name]
     for later in network.out_of(population.name):
-        network = _with_offset(network, later, bias)
+        network = _with_steady_input(network, later, bias)
         for earlier in incoming:
             product = (_matrix(earlier) @ _matrix(later)).tocoo()
             ends = {"source": earlier.source, "target": later.target, "receptor": later.receptor}
@@ -160,7 +158,7 @@ def _of_currents(network: Network, source: Population, pool: Population, levels:
     incoming, gating, outgoing = network.into(source.name), _to_gates(network, pool), network.out_of(pool.name)
     gain = float(network.into(pool.name)[0].weight.flat[0])
     for projection in outgoing:
-        network = _with_offset(network, projection, np.full(pool.size, levels[0]))
+        network = _with_steady_input(network, projection, np.full(pool.size, levels[0]))
     populations = {population.name: population for population in network.populations}
     projections = [p for p in network.projections if p.target not in (source.name, pool.name) and p.source != pool.name]
     assert isinstance(source.model, Neuron)
