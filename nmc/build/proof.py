@@ -12,13 +12,13 @@ from nmc.build.configuration import HOST, Configuration, load_host, save_host
 from nmc.errors import CheckError
 from nmc.ir import store
 from nmc.ir.mapping import Mapping
-from nmc.ir.network import Network
+from nmc.ir.network import Network, Population
 from nmc.ir.spikes import Raster
 from nmc.report.schema import Verification
 from nmc.sim import exactness
 from nmc.sim.host import Host, inputs_of
 from nmc.sim.mesh.replay import MeshRun
-from nmc.sim.network import Run, simulate
+from nmc.sim.network import Run, is_count, simulate
 
 REFERENCE = "reference"
 
@@ -78,8 +78,7 @@ def prove(configuration: Configuration, reference: Reference, expected: Run, tra
         ]
     )
     _refuse(exactness.learning_differences(expected, run))
-    sources = {population.name for population in reference.lowered.populations if population.model.is_source}
-    spikes = sum(len(raster.neuron) for name, raster in expected.rasters.items() if name not in sources)
+    spikes = sum(_spikes(expected, each) for each in reference.lowered.populations if not each.model.is_source)
     if not spikes:
         _refuse(["no neuron fired, sources aside, so the run proves nothing; give --inputs that make the network fire"])
     mesh = configuration.chip.replay(configuration.folder, machine, run, trace_file.hops_for(trace))
@@ -96,6 +95,12 @@ def prove(configuration: Configuration, reference: Reference, expected: Run, tra
         host=reference.host.names if reference.host else (),
     )
     return Proof(verification, run, mesh)
+
+
+def _spikes(run: Run, population: Population) -> int:
+    """Several in one step count as several. A graded value is one."""
+    values = run.rasters[population.name].value
+    return int(values.sum()) if population.model.spiking and is_count(values) else len(values)
 
 
 def _host_differences(configuration: Configuration, reference: Reference) -> list[str]:
