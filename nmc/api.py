@@ -25,6 +25,7 @@ from nmc.build.proof import Reference, check_published, prove
 from nmc.build.request import Choices, labelled, prepare, read_labels, split_choices
 from nmc.build.result import Build, folder_of, needed_folder
 from nmc.build.runnable import CheckedRun, checked, require_encoding, runnable, sent_to_chip
+from nmc.build.sources import sources_of
 from nmc.build.workload import Workload
 from nmc.errors import FidelityError, InputError
 from nmc.frontends.load import load, traced
@@ -105,7 +106,8 @@ def compile(
     def with_zero_reset() -> Workload:
         return _request(network, target, inputs, activity, choices | {"reset": "zero"}, need_models=True)[0]
 
-    return flow.compile_workload(labelled(workload, labels), chip, options, _path(out), with_zero_reset)
+    given = sources_of(network, inputs, activity, labels, choices)
+    return flow.compile_workload(labelled(workload, labels), chip, options, _path(out), with_zero_reset, given)
 
 
 def map(
@@ -126,7 +128,8 @@ def map(
         A `Build` with metrics and a mapping, but without fidelity or verification.
     """
     workload, chip, options = _request(network, target, inputs, activity, choices, need_models=False)
-    return flow.map_workload(workload, chip, options, _path(out))
+    given = sources_of(network, inputs, activity, None, choices)
+    return flow.map_workload(workload, chip, options, _path(out), sources=given)
 
 
 def score(
@@ -155,7 +158,8 @@ def score(
     if isinstance(mapping, Build):
         mapping = mapping_arrays(mapping.network, mapping.mapping)
     positions = load_positions(mapping, workload.network, **split_choices(choices)[1])
-    return flow.map_workload(workload, chip, options, _path(out), positions)
+    given = sources_of(network, inputs, activity, None, choices)
+    return flow.map_workload(workload, chip, options, _path(out), positions, given)
 
 
 def pipeline(target: TargetChoice = "mesh") -> Pipeline:

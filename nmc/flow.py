@@ -27,6 +27,7 @@ from nmc.passes.driver import Driver
 from nmc.passes.given import Adopt, CheckLimits, CheckTrueUse
 from nmc.passes.objective import Metrics
 from nmc.passes.program import Program
+from nmc.report.schema import Sources
 from nmc.sim.fidelity import Fidelity, fidelity
 from nmc.sim.network import Run, simulate
 from nmc.targets.base import Target
@@ -36,11 +37,18 @@ _ZERO_RESET = "--reset zero, with which lowering is faithful; it runs the file's
 
 
 def map_workload(
-    workload: Workload, chip: Target, options: Options, out: Path | None = None, positions: Array | None = None
+    workload: Workload,
+    chip: Target,
+    options: Options,
+    out: Path | None = None,
+    positions: Array | None = None,
+    sources: Sources | None = None,
 ) -> Build:
     """Stop after mapping: no configuration, no verification. Given `positions` take the place of the mapper."""
     parts = shared(workload, chip.features, options.host if positions is None else "none")
-    return within_bounds(options.max, lambda aims: _map(_job(parts, chip, options, aims, positions), parts, out))
+    return within_bounds(
+        options.max, lambda aims: _map(_job(parts, chip, options, aims, positions, sources), parts, out)
+    )
 
 
 def _map(job: Job, parts: Shared, out: Path | None) -> Build:
@@ -66,6 +74,7 @@ def compile_workload(
     options: Options,
     out: Path | None = None,
     with_zero_reset: Callable[[], Workload] | None = None,
+    sources: Sources | None = None,
 ) -> Build:
     """The whole flow. Without `out`, the files are written and verified in a temporary folder.
 
@@ -73,7 +82,8 @@ def compile_workload(
     """
     parts = shared(workload, chip.features, options.host)
     return within_bounds(
-        options.max, lambda aims: _compile(_job(parts, chip, options, aims), parts, out, with_zero_reset)
+        options.max,
+        lambda aims: _compile(_job(parts, chip, options, aims, sources=sources), parts, out, with_zero_reset),
     )
 
 
@@ -97,26 +107,36 @@ def _compile(job: Job, parts: Shared, out: Path | None, with_zero_reset: Callabl
         with job.stage("verify"):
             loaded = configuration.read(folder, chip)
             proof = prove(loaded, reference, expected)
-        accuracies = parts.accuracy(proof.run)
+        accuracies, shown = parts.accuracy(proof.run), proof.run
         for draw in range(chip.draws):
             with job.stage("fidelity"):
                 real = simulate(loaded.physical(draw), stimulus)
                 scores.append(_faithful_draw(job, parts, lowered, real, draw))
                 accuracies += parts.accuracy(real)
+                if scores[-1].value == min(score.value for score in scores[1:]):
+                    shown = real
         if workload.counts is None:
             program = replace(program, counts=proof.run.activity(workload.provenance))
         build = describe(job, program, lowered.problem.demands.resources, proof)
-        return _finish(job, parts.reported(with_proof(job, build, proof, scores), accuracies), folder, out)
+        build = with_proof(job, build, proof, scores, parts.completed(shown))
+        return _finish(job, parts.reported(build, accuracies), folder, out)
 
 
-def _job(parts: Shared, chip: Target, options: Options, aims: Metrics, positions: Array | None = None) -> Job:
+def _job(
+    parts: Shared,
+    chip: Target,
+    options: Options,
+    aims: Metrics,
+    positions: Array | None = None,
+    sources: Sources | None = None,
+) -> Job:
     pipeline = options.pipeline_for(chip)
     if positions is not None:
         pipeline = pipeline.replace("partition", Adopt(positions))
         pipeline = pipeline.after("expand", CheckTrueUse()).after("place", CheckLimits())
     stopwatch = Stopwatch()
     dumps = (options.dump_after,) if isinstance(options.dump_after, str) else tuple(options.dump_after)
-    return Job(parts.on_chip, chip, options, Driver(pipeline, stopwatch, dumps), stopwatch, aims)
+    return Job(parts.on_chip, chip, options, Driver(pipeline, stopwatch, dumps), stopwatch, aims, sources)
 
 
 def _start(job: Job) -> Program:

@@ -6,6 +6,7 @@ from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 
 from nmc.cli import main
+from tests.reporting.browser import browser  # noqa: F401 (a fixture)
 
 settings.register_profile(
     "nmc", derandomize=True, deadline=None, database=None, max_examples=25, suppress_health_check=list(HealthCheck)

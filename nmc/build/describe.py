@@ -4,11 +4,15 @@ from __future__ import annotations
 
 from dataclasses import asdict, dataclass, replace
 
+from nmc.build.advice.gather import advise
+from nmc.build.advice.subject import Subject
 from nmc.build.figures import Figures, figures
+from nmc.build.layers import layers_of_a_sample, loss_by_layer, traced_samples
 from nmc.build.options import Options
 from nmc.build.progress import Stopwatch
 from nmc.build.proof import Proof
 from nmc.build.result import Build
+from nmc.build.sources import with_choices
 from nmc.build.workload import Workload
 from nmc.errors import InputError
 from nmc.ir.arrays import read_only
@@ -18,16 +22,15 @@ from nmc.passes.driver import Driver
 from nmc.passes.objective import Metrics
 from nmc.passes.program import Program
 from nmc.passes.timing import can_time
-from nmc.report.scene import Scene, excerpt
-from nmc.report.schema import BottleneckInfo, FidelityInfo, NetworkInfo, Report, ResourceUse, RoundingInfo
+from nmc.report.scene import Scene, Spikes
+from nmc.report.schema import BottleneckInfo, FidelityInfo, NetworkInfo, Report, ResourceUse, RoundingInfo, Sources
+from nmc.report.verdict import SILENT_NETWORK, SILENT_OUTPUTS
 from nmc.sim import exactness
 from nmc.sim.fidelity import Fidelity
+from nmc.sim.network import Run, observed
 from nmc.targets import registry
 from nmc.targets.base import Target
 from nmc.version import __version__
-
-SILENT_NETWORK = "no neuron fired, so nothing guided the mapping; give --inputs or --activity that hold spikes"
-SILENT_OUTPUTS = "no output fired, so fidelity compares whole populations; give --inputs that reach the outputs"
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +42,8 @@ class Job:
     stage: Stopwatch
     aims: Metrics
     """The bounds that the search is given: the user's, or tighter ones after a miss."""
+    sources: Sources | None = None
+    """None where only the metrics are wanted, as in a sweep. Then no time goes into advice or into tracing losses."""
 
     def __post_init__(self) -> None:
         if all(population.model.is_source for population in self.workload.network.populations):
@@ -50,6 +55,8 @@ def describe(job: Job, program: Program, limits: tuple[Resource, ...], proof: Pr
     problem, mapping, findings = program.problem, program.placement, program.findings
     with job.stage("measure"):
         found = _figures(job, program, proof)
+    with job.stage("advise"):
+        advice = advise(Subject(job.chip, job.options, program, found)) if job.sources else ()
     measures = found.measures
     usage, used = measures.usage | program.usage_by_core(), mapping.used_cores()
     resources = tuple(
@@ -60,6 +67,7 @@ def describe(job: Job, program: Program, limits: tuple[Resource, ...], proof: Pr
     encoding = {"encode": job.workload.encode} if job.workload.encode else {}
     report = Report(
         nmc=__version__,
+        sources=with_choices(job.sources or Sources(), job.chip, job.options),
         network=NetworkInfo.of(job.workload.network),
         target=registry.describe(job.chip),
         options=job.options.describe() | {"objective": problem.objective} | encoding,
@@ -72,6 +80,7 @@ def describe(job: Job, program: Program, limits: tuple[Resource, ...], proof: Pr
         metrics=found.metrics,
         simulated=found.simulated,
         bottleneck=BottleneckInfo(**asdict(found.bottleneck)) if found.bottleneck else None,
+        advice=advice,
         not_counted=found.not_counted,
         front=found.front,
         resources=resources,
@@ -80,7 +89,7 @@ def describe(job: Job, program: Program, limits: tuple[Resource, ...], proof: Pr
         seconds=job.stage.seconds,
     )
     fixed = replace(mapping, core=read_only(mapping.core))
-    return Build(report, Scene(problem.network, fixed, usage, measures.link_load), modelled=measures.metrics)
+    return Build(report, Scene(problem.network, fixed, replace(measures, usage=usage)), modelled=measures.metrics)
 
 
 def _figures(job: Job, program: Program, proof: Proof | None) -> Figures:
@@ -92,13 +101,23 @@ def _figures(job: Job, program: Program, proof: Proof | None) -> Figures:
     return figures(job.chip, program, program.profile.run if worth_a_run else None)
 
 
-def with_proof(job: Job, build: Build, proof: Proof, scores: list[Fidelity]) -> Build:
-    """`scores` is the fidelity of the lowered network, and then of each draw of devices."""
+def with_proof(job: Job, build: Build, proof: Proof, scores: list[Fidelity], on_chip: Run) -> Build:
+    """`scores` is the fidelity of the lowered network, and then of each draw of devices.
+
+    `on_chip` is the run of the whole network, host included: on the worst draw of devices, where there are any.
+    """
     worst, workload = min(scores, key=lambda score: score.value), job.workload
+    original = (workload.whole or workload).profile.run
+    with job.stage("fidelity"):
+        own_loss = loss_by_layer(original, on_chip, worst.layers) if job.sources else {}
+    most_lost = max(own_loss, key=own_loss.__getitem__) if any(own_loss.values()) else observed(original.network)[-1]
+    sample, layers = layers_of_a_sample(original, on_chip, most_lost)
     info = FidelityInfo(
         value=worst.value,
         class_agreement=worst.class_agreement,
         layers=worst.layers,
+        own_loss=own_loss,
+        own_loss_samples=traced_samples(original.samples) if own_loss else 0,
         minimum=job.options.min_fidelity,
         seeded=workload.seeded,
         held={name: min(score.held[name].agreement for score in scores if name in score.held) for name in worst.held},
@@ -115,11 +134,13 @@ def with_proof(job: Job, build: Build, proof: Proof, scores: list[Fidelity]) -> 
     notes = [*exactness.saturation_notes(proof.run), *[SILENT_OUTPUTS] * worst.outputs_silent]
     if workload.counts is not None and workload.stimulus is None:
         notes.append(f"calibration and both checks: {workload.provenance}")
-    proven = {"metrics": metrics, "notes": (*notes, *build.report.notes), "fidelity": info}
+    proven = {
+        "metrics": metrics,
+        "notes": (*notes, *build.report.notes),
+        "fidelity": info,
+        "seconds": job.stage.seconds,
+    }
     report = Report(**dict(build.report) | proven | {"verification": proof.verification})
-    spikes = excerpt(workload.profile.run, proof.run)
-    return replace(
-        build,
-        report=report,
-        scene=replace(build.scene, latency=proof.mesh.latency_histogram, spikes=spikes, timeline=proof.mesh.timeline),
-    )
+    spikes = Spikes(sample, most_lost, layers)
+    scene = replace(build.scene, latency=proof.mesh.latency_histogram, spikes=spikes, timeline=proof.mesh.timeline)
+    return replace(build, report=report, scene=scene)

@@ -40,6 +40,10 @@ class Figures:
     bottleneck: Bottleneck | None
     not_counted: tuple[str, ...]
     front: tuple[Metrics, ...]
+    problem: Problem
+    """With the activity that the figures are for."""
+    run: Run | None
+    shortest_tick_ns: float | None
 
 
 def figures(chip: Target, program: Program, run: Run | None, replayed: MeshRun | None = None) -> Figures:
@@ -71,7 +75,9 @@ def figures(chip: Target, program: Program, run: Run | None, replayed: MeshRun |
         metrics["steps_per_second"] = 1e9 / metrics["step_time_ns"]
     front = _front(program, problem, run if simulated else None, metrics, measures.metrics)
     unknown = [name for name in chips_own if name not in own] + _unknown(problem, metrics, own)
-    return Figures(_without(metrics, unknown), measures, simulated, bottleneck, tuple(unknown), front)
+    safe_tick = replayed.metrics.get("sim_shortest_tick_ns") if replayed else None
+    known = _without(metrics, unknown)
+    return Figures(known, measures, simulated, bottleneck, tuple(unknown), front, problem, run, safe_tick)
 
 
 def _on_the_chips_clock(problem: Problem, run: Run | None) -> Problem:

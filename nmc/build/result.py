@@ -16,6 +16,7 @@ from nmc.ir.network import Network
 from nmc.ir.store import save_mapping
 from nmc.report import html
 from nmc.report.charts import charts
+from nmc.report.page import page
 from nmc.report.plots import Plots
 from nmc.report.scene import Scene
 from nmc.report.schema import Report
@@ -66,7 +67,7 @@ class Build:
         return summary(self.report, self.folder)
 
     def _repr_html_(self) -> str:
-        return html.frame(html.page(self.report, self.plots()))
+        return html.frame(page(self.report, self.scene, self.plots()))
 
 
 def folder_of(source: object) -> Path | None:
@@ -97,7 +98,7 @@ def save(build: Build, folder: Path) -> None:
             table.writeheader()
             table.writerows({name: f"{value:.12g}" for name, value in point.items()} for point in front)
     (folder / "report.json").write_bytes(build.report.as_json())
-    (folder / "report.html").write_text(html.page(build.report, plots), encoding="utf-8")
+    (folder / "report.html").write_text(page(build.report, build.scene, plots), encoding="utf-8")
 
 
 def save_pictures(plots: Plots, folder: Path, formats: Sequence[str]) -> list[Path]:

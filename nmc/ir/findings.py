@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import Any, Literal
 
 from nmc.ir.rounding import Rounding
 
@@ -20,6 +21,26 @@ class Bottleneck:
 
 
 @dataclass(frozen=True, eq=False)
+class Change:
+    """Something that the user could change, and its expected effect. None stands for an effect that is not known."""
+
+    aim: Literal["time", "energy", "cores"]
+    words: str
+    """Such as "double the memory's bandwidth"."""
+    settings: dict[str, Any] = field(default_factory=dict)
+    factors: dict[str, float] = field(default_factory=dict)
+    """Further settings, each as a multiple of its present value."""
+    options: dict[str, Any] = field(default_factory=dict)
+    time_ratio: float | None = None
+    """The time after the change, over that before."""
+    added_pj: float | None = None
+    """Over the whole activity. What another time or more cores do to the static energy is added to this."""
+    cores: int | None = None
+    chips: int | None = None
+    basis: str = "cost model"
+
+
+@dataclass(frozen=True, eq=False)
 class Findings:
     notes: tuple[str, ...] = ()
     metrics: dict[str, float] = field(default_factory=dict)
@@ -29,6 +50,8 @@ class Findings:
     """Each change of behaviour beyond rounding. The driver refuses them all at once, unless they are allowed."""
     bottleneck: Bottleneck | None = None
     """From a pass that works out `step_time_ns` itself."""
+    changes: tuple[Change, ...] = ()
+    """The advice of such a pass."""
 
     def __add__(self, later: Findings) -> Findings:
         return Findings(
@@ -37,4 +60,5 @@ class Findings:
             rounding=self.rounding + later.rounding,
             inexact=self.inexact + later.inexact,
             bottleneck=later.bottleneck or self.bottleneck,
+            changes=self.changes + later.changes,
         )

@@ -37,6 +37,9 @@ class Measures:
     link_time_ns: float
     """How long the busiest link works in a step."""
     bottleneck: Bottleneck
+    sent: Array
+    received: Array
+    """The packets of each core."""
 
 
 class _Delivery(NamedTuple):
@@ -102,7 +105,8 @@ def measure(problem: Problem, mapping: Mapping) -> Measures:
         metrics["steps_per_second"] = 1e9 / step_time
     figures = {name: float(value) for name, value in metrics.items()}
     bottleneck = _bottleneck(problem, topology, core_time, link_time, step_time)
-    return Measures(figures, tally.usage, link_load, core_time, float(link_time.max()), bottleneck)
+    sent, received = delivery.sent[:-1], delivery.received[:-1]
+    return Measures(figures, tally.usage, link_load, core_time, float(link_time.max()), bottleneck, sent, received)
 
 
 def per_sample(problem: Problem, mapping: Mapping, metrics: dict[str, float]) -> dict[str, float]:

@@ -8,9 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from nmc.report import summary, wording
+from nmc.report import wording
 from nmc.report.plots import STYLE, Plots
-from nmc.report.schema import Report
 from nmc.version import __version__
 
 _TEMPLATES = Path(__file__).parent / "templates"
@@ -30,25 +29,12 @@ def render(template: str, plots: Plots, **values: Any) -> str:
     )
 
 
-def page(report: Report, plots: Plots) -> str:
-    assumptions, settings = summary.assumptions(report), flat(report.target)
-    return render("report.html.jinja", plots, report=report, words=summary, assumptions=assumptions, settings=settings)
-
-
 def frame(document: str) -> str:
     """A page inside a notebook's own, with its styles and scripts kept apart."""
     from markupsafe import escape
 
     style = "width:100%;height:720px;border:0"
     return f'<iframe sandbox="allow-scripts" style="{style}" srcdoc="{escape(document)}"></iframe>'
-
-
-def flat(table: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested settings under dotted names, as `--set` takes them."""
-    settings: dict[str, Any] = {}
-    for key, value in table.items():
-        settings |= flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
-    return settings
 
 
 def _plotting_library() -> str:

@@ -1,4 +1,4 @@
-"""Plots of the mesh: what each core holds, how full it is, and the load on each link."""
+"""Plots of the fabric for papers: what each core holds, how full it is, and the load on each link."""
 
 from __future__ import annotations
 
@@ -9,21 +9,23 @@ from typing import Any
 import numpy as np
 
 from nmc.ir.arrays import Array
-from nmc.ir.fabric import Fabric
-from nmc.ir.topology import Topology
+from nmc.report import floor_plan
 from nmc.report.plots import Plots, Spec
-from nmc.report.scene import Scene, shorten
+from nmc.report.scene import Scene
 from nmc.report.schema import Report
+from nmc.report.wording import short_names
 
 LARGE_PIXELS, SMALL_PIXELS = 400, 240
 MOST_CORES, MOST_LINKS, MOST_HELD = 20_000, 13_000, 3
+TILE, FILLED = 0.9, 0.93
+"""The side of a tile, and the share of its room that a core fills."""
 
 
 def mesh_charts(report: Report, scene: Scene) -> Plots:
     large, small = _frame(scene, LARGE_PIXELS), _frame(scene, SMALL_PIXELS)
     tooltip = [{"field": "core"}, {"field": "holds"}]
     tooltip += [{"field": f"r{i}", "title": r.name, "format": ",.0f"} for i, r in enumerate(report.resources)]
-    width, height = _cell(scene.mapping.topology)
+    *_, width, height = floor_plan.core_boxes(scene.mapping.topology, np.zeros(0, int), TILE * FILLED)
 
     def cores(title: str, frame: Spec, colour: Spec, *transform: Spec) -> Spec:
         corner = [{"calculate": f"datum.x + {width}", "as": "x2"}, {"calculate": f"datum.y + {height}", "as": "y2"}]
@@ -52,7 +54,9 @@ def _scheme(scene: Scene) -> str:
 def _frame(scene: Scene, side: int) -> Spec:
     """Axes over the routers that hold or carry anything."""
     topology = scene.mapping.topology
-    busy = np.append(scene.mapping.used_cores() // topology.cores_per_router, np.flatnonzero(scene.link_load.any(1)))
+    busy = np.append(
+        scene.mapping.used_cores() // topology.cores_per_router, np.flatnonzero(scene.measures.link_load.any(1))
+    )
     x, y = topology.drawn_at(busy if len(busy) else np.zeros(1, int))
     ends = {"x": (math.floor(x.min()), math.ceil(x.max())), "y": (math.floor(y.min()), math.ceil(y.max()))}
     extent = {axis: high - low + 1 for axis, (low, high) in ends.items()}
@@ -70,41 +74,32 @@ def _frame(scene: Scene, side: int) -> Spec:
     return {"width": pixels * extent["x"], "height": pixels * extent["y"], "encoding": encoding}
 
 
-def _grid(topology: Fabric) -> tuple[int, int]:
-    """How the cores of one router are drawn: so many across, and up."""
-    across = math.ceil(math.sqrt(topology.cores_per_router))
-    return across, math.ceil(topology.cores_per_router / across)
-
-
-def _cell(topology: Fabric) -> tuple[float, float]:
-    across, up = _grid(topology)
-    return round(0.84 / across, 3), round(0.84 / up, 3)
-
-
 def _cores(report: Report, scene: Scene) -> list[dict[str, Any]]:
     topology, used = scene.mapping.topology, scene.mapping.used_cores()
     used = used[:: max(1, math.ceil(len(used) / MOST_CORES))]
-    x, y, index = topology.position(used)
-    each = topology.cores_per_router
-    across, up = _grid(topology)
+    boxes, each = floor_plan.core_boxes(topology, used, TILE), topology.cores_per_router
+    labels = short_names(population.name for population in scene.network.populations)
     columns = {
-        "x": np.round(x - 0.44 + index % across * 0.9 / across, 3).tolist(),
-        "y": np.round(y - 0.44 + index // across * 0.9 / up, 3).tolist(),
+        "x": np.round(boxes.x, 3).tolist(),
+        "y": np.round(boxes.y, 3).tolist(),
         "core": [f"{core % each} of router {topology.name_router(core // each)}" for core in used.tolist()],
-        **_holdings(scene, used),
-        **{f"r{i}": np.rint(scene.usage[r.name][used]).astype(int).tolist() for i, r in enumerate(report.resources)},
+        **_holdings(scene, used, labels),
+        **{
+            f"r{i}": np.rint(scene.measures.usage[r.name][used]).astype(int).tolist()
+            for i, r in enumerate(report.resources)
+        },
     }
     rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-    rank = {shorten(population.name): i for i, population in enumerate(scene.network.populations)}
+    rank = {label: i for i, label in enumerate(labels.values())}
     return sorted(rows, key=lambda row: rank.get(row["population"], len(rank)))  # the legend follows this order
 
 
-def _holdings(scene: Scene, cores: Array) -> dict[str, list[str]]:
+def _holdings(scene: Scene, cores: Array, labels: dict[str, str]) -> dict[str, list[str]]:
     held: dict[int, list[tuple[int, str, bool]]] = {core: [] for core in cores.tolist()}
     for population in scene.network.populations:
         counts = np.bincount(scene.mapping.core[scene.network.span(population.name)] + 1)[1:]
         for core in filter(held.__contains__, np.flatnonzero(counts).tolist()):
-            held[core].append((int(counts[core]), shorten(population.name), population.origin is None))
+            held[core].append((int(counts[core]), labels[population.name], population.origin is None))
     largest, listed = [], []
     for parts in held.values():
         parts.sort(reverse=True)
@@ -116,19 +111,10 @@ def _holdings(scene: Scene, cores: Array) -> dict[str, list[str]]:
 
 def _links(scene: Scene) -> list[dict[str, Any]]:
     """Each link once, with its busier direction."""
-    topology, load = scene.mapping.topology, scene.link_load
-    far = topology.neighbours
-    is_listed = far > np.arange(topology.routers)[:, None]
-    if isinstance(topology, Topology):
-        is_listed = (far >= 0) & (np.arange(topology.degree) < topology.degree // 2)
-    busier = np.where(is_listed, np.maximum(load, load[far, topology.far_direction]), 0)
-    shown = np.argsort(-busier, axis=None)[: min(MOST_LINKS, int(np.count_nonzero(busier)))][::-1]
-    router, direction = np.divmod(shown, topology.degree)
-    (x, y), (x2, y2) = topology.drawn_at(router), topology.drawn_at(far[router, direction])
-    if isinstance(topology, Topology):  # a link that wraps round points off the edge
-        dx, dy = np.array(topology.directions)[direction].T
-        x2, y2 = x + dx, y + dy
-    columns = {"x": x, "y": y, "x2": x2, "y2": y2, "n": np.round(busier[router, direction], 1)}
+    links = floor_plan.links(scene.mapping.topology, scene.measures.link_load)
+    busier = np.maximum(links.forth, links.back)
+    shown = np.argsort(-busier)[: min(MOST_LINKS, int(np.count_nonzero(busier)))][::-1]
+    columns = dict(zip(("x", "y", "x2", "y2"), links.ends[:, shown], strict=True)) | {"n": np.round(busier[shown], 1)}
     return [
         dict(zip(columns, row, strict=True)) for row in zip(*(each.tolist() for each in columns.values()), strict=True)
     ]

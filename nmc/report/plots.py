@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
@@ -42,6 +42,10 @@ class Plots(Mapping[str, Spec]):
 
     def __len__(self) -> int:
         return len(self.specs)
+
+    def only(self, names: Collection[str]) -> Plots:
+        specs = {name: spec for name, spec in self.specs.items() if name in names}
+        return Plots(specs, {spec["data"]["name"]: self.datasets[spec["data"]["name"]] for spec in specs.values()})
 
     def save(self, folder: Path) -> None:
         content = {"version": VERSION, "specs": self.specs, "datasets": self.datasets}

@@ -6,7 +6,7 @@ import json
 from pathlib import Path
 from typing import Any, NoReturn
 
-from pydantic import BaseModel, ConfigDict, field_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from nmc.ir.network import Network
 from nmc.ir.store import check_version, reading
@@ -16,6 +16,8 @@ ENERGY = "_energy_pj"
 _SIMULATED_PARTS = ("noc", "synapse", "neuron", "static", "dram", "rewrite")
 SIMULATED = ("step_time_ns", "dram_bits", *(part + ENERGY for part in _SIMULATED_PARTS))
 """The metrics that a compile takes from the mesh simulator."""
+AIMS = {"time": "time_per_sample_ns", "energy": "energy_per_sample_pj", "cores": "cores"}
+"""What advice can improve, and the metric that shows it."""
 
 
 class ReadOnlyDict(dict[str, Any]):
@@ -117,6 +119,11 @@ class FidelityInfo(Record):
     value: float
     class_agreement: float | None
     layers: dict[str, float]
+    """The fidelity of each population, with what it inherits from those before it."""
+    own_loss: dict[str, float] = {}
+    """What each loses by itself, given the very spikes that it got on the chip. With devices: in their worst draw."""
+    own_loss_samples: int = 0
+    """The first so many samples were traced for that."""
     minimum: float
     held: dict[str, float] = {}
     """The fidelity of each population that must keep the minimum."""
@@ -136,6 +143,33 @@ class BottleneckInfo(Record):
     share: float
 
 
+class Sources(Record):
+    """What a build was made from: the name of each file, or the kind of each object."""
+
+    network: str | None = None
+    inputs: str | None = None
+    activity: str | None = None
+    labels: str | None = None
+    settings: dict[str, Any] = {}
+    """Those that differ from the target's preset."""
+    options: dict[str, Any] = {}
+    """Those that differ from the defaults, with the readers'."""
+
+
+class Advice(Record):
+    """One change. `settings` and `options` are keywords for `nmc.map` and `nmc.compile`, and may both be empty."""
+
+    aim: str
+    """One of `AIMS`."""
+    change: str
+    settings: dict[str, Any]
+    options: dict[str, Any]
+    expected: dict[str, float]
+    """An estimate of the metrics after the change."""
+    basis: str
+    """The front, the cost model or a simulation."""
+
+
 class Verification(Record):
     exact: bool
     samples: int
@@ -152,6 +186,7 @@ class Verification(Record):
 class Report(Record):
     version: int = VERSION
     nmc: str
+    sources: Sources = Field(default_factory=Sources)
     network: NetworkInfo
     target: dict[str, Any]
     options: dict[str, Any]
@@ -168,6 +203,7 @@ class Report(Record):
     simulated: bool = False
     """Whether the time of a step comes from the mesh simulator, and not from the cost model's even spread of spikes."""
     bottleneck: BottleneckInfo | None = None
+    advice: tuple[Advice, ...] = ()
     not_counted: tuple[str, ...] = ()
     """Terms without a known price, named as their metrics would be. The totals leave them out."""
     front: tuple[dict[str, float], ...] = ()

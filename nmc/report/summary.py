@@ -6,28 +6,14 @@ import math
 from pathlib import Path
 from statistics import fmean
 
+from nmc.report.advice import first_advice
 from nmc.report.schema import ENERGY, NetworkInfo, Report, Verification
-from nmc.report.wording import printable, quantity
+from nmc.report.verdict import all_notes, not_counted, weakens
+from nmc.report.wording import counted, percent, printable, quantity, term
 
-_TERMS = {
-    "noc_energy_pj": "NoC",
-    "synapse_energy_pj": "synapses",
-    "neuron_energy_pj": "neurons",
-    "static_energy_pj": "static power",
-    "dram_energy_pj": "DRAM",
-    "chip_link_energy_pj": "links between chips",
-    "busiest_core_ns": "the cores' time",
-}
 MOST_NOTES, MOST_LISTED = 6, 40
+NEARLY_FULL = 0.8
 NOTABLY_LOWER = 0.005
-NOTABLE_SHARE = 0.01
-COARSE = 0.1
-"""The relative error from which a rounding is named in words."""
-
-
-def term(metric: str) -> str:
-    """A part of the energy or time, in words."""
-    return _TERMS.get(metric, metric.removesuffix(ENERGY).replace("_", " ") + "s")
 
 
 def figure(report: Report, metric: str) -> str:
@@ -41,18 +27,26 @@ def energy_parts(report: Report) -> dict[str, float]:
     return {term(name): report.metrics[name] for name in parts if report.metrics[name]}
 
 
+def extent(report: Report) -> str:
+    """What the totals cover."""
+    return f"all {report.samples:,} samples" if report.samples > 1 else counted(report.activity_steps, "step")
+
+
 def costs(report: Report) -> str:
-    """The headline: one energy and one time."""
-    metrics, energy, time = report.metrics, "energy is not counted", "time is not counted"
-    if "total_energy_pj" in metrics:
-        energy = f"{figure(report, 'total_energy_pj')} in all"
+    """The headline: the energy and the time of one sample, and then the figures that they come from."""
+    metrics, energy, time, behind = report.metrics, "energy is not counted", "time is not counted", []
+    if "energy_per_sample_pj" in metrics:
+        energy = f"{figure(report, 'energy_per_sample_pj')} a sample"
+    if "time_per_sample_ns" in metrics:
+        time = f"{figure(report, 'time_per_sample_ns')} a sample"
     if "step_time_ns" in metrics:
-        time = f"{figure(report, 'step_time_ns')} a step ({basis(report)})"
-    each = [figure(report, name) for name in ("energy_per_sample_pj", "time_per_sample_ns") if name in metrics]
-    parts = [f"{energy}, {time}", f"{' and '.join(each)} a sample" * bool(each)]
+        behind.append(f"{figure(report, 'step_time_ns')} a step ({basis(report)})")
+    if "total_energy_pj" in metrics:
+        behind.append(f"{figure(report, 'total_energy_pj')} for {extent(report)}")
     if "area_mm2" in metrics:
-        parts.append(f"{metrics['area_mm2']:.3g} mm²")
-    return "; ".join(filter(None, parts))
+        behind.append(f"{metrics['area_mm2']:.3g} mm²")
+    has_only_totals = "total_energy_pj" in metrics and "energy_per_sample_pj" not in metrics  # as in version 1
+    return "; ".join([f"{energy}, {time}"] * (not has_only_totals) + behind)
 
 
 def basis(report: Report) -> str:
@@ -74,43 +68,39 @@ def traffic(report: Report) -> str | None:
     return words
 
 
-def not_counted(report: Report) -> str | None:
-    return (
-        f"not counted, for want of a price: {', '.join(map(term, report.not_counted))}" if report.not_counted else None
-    )
-
-
 def waiting(report: Report) -> str | None:
     """The bottleneck in words."""
     if (found := report.bottleneck) is None or not found.share:
         return None
-    share = f"{found.share:.0%}" if found.share >= NOTABLE_SHARE else f"under {NOTABLE_SHARE:.0%}"
+    share = percent(found.share)
     if found.kind == "tick":
-        return f"time: the tick sets the pace; {found.place} is busiest, for {share} of it on average"
-    if found.kind == "core" and report.simulated:
-        return f"time: {share} of a step is the work of its busiest core, most of all {found.place}"
+        return f"the tick sets the pace; {found.place} is busiest, for {share} of it on average"
+    if found.kind == "core" and report.simulated and "phases" not in report.metrics:
+        return f"{share} of a step is the work of its busiest core, most of all {found.place}"
     if found.kind == "link" and report.simulated:
-        return f"time: {share} of a step is spent waiting for the mesh, where the busiest is {found.place}"
-    return f"time: {found.place} takes {share} of a step"
+        return f"{share} of a step is spent waiting for the mesh, where the busiest is {found.place}"
+    return f"{found.place} takes {share} of a step"
 
 
-def limits(report: Report) -> list[str]:
-    """What holds back the core count, the step time and the energy."""
-    metrics, found = report.metrics, []
-    if metrics["cores"] > 1 and report.resources:
-        full = max(report.resources, key=lambda r: (r.limit > 1, r.mean / r.limit))
-        mean, peak = full.mean / full.limit, full.peak / full.limit
-        found.append(f"cores: {full.name} are fullest, at {mean:.0%} of the limit on average and {peak:.0%} at most")
+def limits(report: Report) -> dict[str, str]:
+    """What holds back the time, the energy and the number of cores, each under its name in `AIMS`."""
+    found = {}
     if line := waiting(report):
-        found.append(line)
+        found["time"] = line
     if parts := energy_parts(report):
         largest = max(parts, key=parts.__getitem__)
-        found.append(f"energy: the largest part is {largest}, at {parts[largest] / sum(parts.values()):.0%}")
+        found["energy"] = f"the largest part is {largest}, at {percent(parts[largest] / sum(parts.values()))}"
+    if report.metrics["cores"] > 1 and report.resources:
+        full = max(report.resources, key=lambda r: (r.limit > 1, r.mean / r.limit))
+        mean, peak = percent(full.mean / full.limit), percent(full.peak / full.limit)
+        roomy = "no core is near a limit; " * all(r.peak < NEARLY_FULL * r.limit for r in report.resources)
+        found["cores"] = f"{roomy}{full.name} are fullest, at {mean} of the limit on average and {peak} at most"
     return found
 
 
 def assumptions(report: Report) -> list[str]:
-    return [f"activity: {report.activity}", *report.network.notes, *report.notes, *coarse_roundings(report)]
+    """The notes that weaken the verdict come first."""
+    return [f"activity: {report.activity}", *sorted(all_notes(report), key=lambda note: not weakens(note))]
 
 
 def verified(check: Verification | None) -> str:
@@ -140,31 +130,21 @@ def timing(report: Report) -> str | None:
     return f"the longest step takes {quantity(metrics['sim_worst_step_time_ns'], 'ns')}"
 
 
-def coarse_roundings(report: Report) -> list[str]:
-    """The parameters that rounding moved far, the worst first. What a reader rounded has its own notes."""
-    found = sorted(
-        (entry for entry in report.rounding if entry.population and entry.error >= COARSE),
-        key=lambda entry: -entry.error,
-    )
-    return [
-        f"the {entry.label} is rounded by {entry.error:.0%}"
-        + f", and in {entry.zeroed:,} cases to 0" * bool(entry.zeroed)
-        for entry in found
-    ]
+def fidelity_digits(value: float) -> str:
+    """Rounding never makes a loss look like none."""
+    return f"{value if math.isclose(value, 1) else min(value, 0.999):.3f}"
 
 
 def agreement(value: float, class_agreement: float | None, samples: int, qualifier: str = "") -> str:
-    """Rounding never makes a loss look like none."""
-    shown = value if math.isclose(value, 1) else min(value, 0.999)
-    words = f"fidelity {shown:.3f} against floating point{qualifier}"
+    words = f"fidelity {fidelity_digits(value)} against floating point{qualifier}"
     if class_agreement is None:
         return words
     return f"{words}; the same class in {round(class_agreement * samples):,} of {samples:,} samples"
 
 
 def accuracy(value: float, reference: float | None, samples: int) -> str:
-    against = "" if reference is None else f", against {reference:.2%} in floating point"
-    return f"accuracy {value:.2%} on {samples:,} samples{against}"
+    against = "" if reference is None else f", against {percent(reference, 2)} in floating point"
+    return f"accuracy {percent(value, 2)} on {samples:,} samples{against}"
 
 
 def faithfulness(report: Report) -> str | None:
@@ -174,10 +154,10 @@ def faithfulness(report: Report) -> str | None:
     devices = f", the worst of {fidelity.draws} draws of devices" * (fidelity.draws > 0)
     parts = [agreement(fidelity.value, None if fidelity.seeded else fidelity.class_agreement, samples, devices)]
     if len(fidelity.held) > 1 and (least := min(fidelity.held.values())) < fidelity.value - NOTABLY_LOWER:
-        parts.append(f"{least:.3f} in {min(fidelity.held, key=fidelity.held.__getitem__)!r}")
+        parts.append(f"{fidelity_digits(least)} in {min(fidelity.held, key=fidelity.held.__getitem__)!r}")
     if len(fidelity.by_draw) > 1:
         values, agreements = zip(*fidelity.by_draw, strict=True)
-        parts.append(f"over the draws, a mean of {fmean(values):.3f}")
+        parts.append(f"over the draws, a mean of {fidelity_digits(fmean(values))}")
         if None not in agreements and not fidelity.seeded:
             parts[-1] += f" and {fmean(agreements) * samples:,.1f} samples"
     if fidelity.seeded:
@@ -195,7 +175,7 @@ def summary(report: Report, folder: Path | None = None) -> str:
         f"{report.target['kind']} core{'s' * (metrics['cores'] != 1)} "
         f"({report.mesh[0]} × {report.mesh[1]} routers{joined})",
         *(f"  {line}" for line in (costs(report), not_counted(report), traffic(report), timing(report)) if line),
-        *(f"  {line}" for line in limits(report) if not line.startswith("energy")),
+        *(f"  {line}" for line in _limits_and_advice(report)),
         *(f"  {printable(note)}" for note in notes[:MOST_NOTES]),
         f"  and {len(notes) - MOST_NOTES} more notes in the report" * (len(notes) > MOST_NOTES),
         faithfulness(report),
@@ -205,6 +185,17 @@ def summary(report: Report, folder: Path | None = None) -> str:
         files = ["config"] * (report.verification is not None) + ["mapping.npz", "report.html"]
         lines.append(f"files: {', '.join(str(folder / name) for name in files)}")
     return "\n".join(filter(None, lines))
+
+
+def _limits_and_advice(report: Report) -> list[str]:
+    """The first advice follows the limit that it eases."""
+    lines, advised = [], report.advice[0].aim if report.advice else None
+    for aim, words in limits(report).items():
+        if aim == advised or aim != "energy":
+            lines.append(printable(f"{aim}: {words}"))
+        if aim == advised:
+            lines.append(f"  {first_advice(report)}")
+    return lines
 
 
 def outline(network: NetworkInfo) -> str:

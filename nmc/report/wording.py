@@ -8,11 +8,22 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
+from nmc.report.schema import ENERGY
+
 _UNITS = {"pJ": ("pJ", "nJ", "µJ", "mJ", "J"), "ns": ("ns", "µs", "ms", "s")}
 _INHERITED_IN_JAVASCRIPT = re.compile(
     r"__\w+__|constructor|to(Locale)?String|valueOf|hasOwnProperty|isPrototypeOf|propertyIsEnumerable"
 )
 """Vega keys plain objects by value, and fails on these."""
+_TERMS = {
+    "noc_energy_pj": "NoC",
+    "synapse_energy_pj": "synapses",
+    "neuron_energy_pj": "neurons",
+    "static_energy_pj": "static power",
+    "dram_energy_pj": "DRAM",
+    "chip_link_energy_pj": "links between chips",
+    "busiest_core_ns": "the cores' time",
+}
 LONGEST_NAME = 40
 
 
@@ -33,6 +44,11 @@ def percent(share: float, digits: int = 0) -> str:
     return f"{share:.{digits}%}"
 
 
+def term(metric: str) -> str:
+    """A part of the energy or time, in words."""
+    return _TERMS.get(metric, metric.removesuffix(ENERGY).replace("_", " ") + "s")
+
+
 def counted(count: float, noun: str) -> str:
     """Such as "1 core" and "4,096 cores"."""
     return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
@@ -43,6 +59,14 @@ def plain(value: Any) -> str:
     if not isinstance(value, float):
         return str(value)
     return f"{value:,.0f}" if value.is_integer() and abs(value) < 2**53 else f"{float(f'{value:.6g}'):,.10g}"
+
+
+def flat(table: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested settings under dotted names, as `--set` takes them."""
+    settings: dict[str, Any] = {}
+    for key, value in table.items():
+        settings |= flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+    return settings
 
 
 def printable(text: str) -> str:

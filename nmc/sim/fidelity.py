@@ -146,14 +146,14 @@ def fidelity(original: Run, lowered: Run, recorded: Collection[str] = ()) -> Fid
     )
 
 
-def own_losses(original: Run, lowered: Run, population: str) -> dict[str, Difference]:
-    """What `population`, and each one that feeds it, loses by itself.
+def own_losses(original: Run, lowered: Run, population: str | None = None) -> dict[str, Difference]:
+    """What `population`, and each one that feeds it, loses by itself. Without one, what every population does.
 
     Each floating-point population is run on the spikes that its counterpart on the chip received. Whatever then differs
     arose there, and was not handed down.
     """
     network = original.network
-    upstream = [network[name] for name in _upstream(network, population)]
+    upstream = list(network.populations) if population is None else [network[n] for n in _upstream(network, population)]
     names = {each.name for each in upstream}
     stand_in = {each.name: network.unused_name(f"{each.name} on the chip") for each in upstream}
     players = [replace(each, name=stand_in[each.name], model=Input()) for each in upstream]

@@ -7,7 +7,6 @@ import pytest
 import nmc
 from nmc.cli.main import COMMANDS, cli
 from tests.manual.test_manual import ROOT, run_python
-from tests.reporting.browser import browser as browser
 
 pytestmark = pytest.mark.outside
 

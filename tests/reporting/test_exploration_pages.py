@@ -1,14 +1,12 @@
 """sweep.html and compare.html in a real browser."""
 
-# ruff: noqa: F811 (the imported fixture)
-
 import pytest
 
 import nmc
 from nmc.explore import sweep_page
 from nmc.report.wording import quantity
 from tests.core.networks import layered, spikes
-from tests.reporting.browser import DESKTOP, PHONE, browser, opened, scrolls_sideways  # noqa: F401
+from tests.reporting.browser import DESKTOP, PHONE, opened, scrolls_sideways
 
 pytestmark = pytest.mark.outside
 MARKUP = "<img src=x onerror=alert(1)><!--<script>'\"{{7*7}}"

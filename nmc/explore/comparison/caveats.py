@@ -7,8 +7,7 @@ from dataclasses import dataclass
 
 from nmc.explore.comparison.entry import ENERGY, FIGURES, FIRST_RELEASE, TIME, Entry
 from nmc.report import summary
-from nmc.report.html import flat
-from nmc.report.wording import plain, quantity
+from nmc.report.wording import flat, plain, quantity
 
 _COSTS = (ENERGY, TIME)
 _MAPPED = (*_COSTS, "cores", "chips", "area_mm2")

@@ -10,7 +10,7 @@ from nmc.explore.comparison.entry import ENERGY, TIME, Entry
 from nmc.report import html, summary
 from nmc.report.gate import higher_is_better
 from nmc.report.plots import Plots, Spec
-from nmc.report.wording import short_names
+from nmc.report.wording import flat, short_names
 
 if TYPE_CHECKING:
     from nmc.explore.comparison.result import Comparison
@@ -58,7 +58,7 @@ def _best(comparison: Comparison, figure: str) -> set[str]:
 def _differences(entries: Sequence[Entry]) -> dict[str, dict[str, str]]:
     """Each build's options that differ from another's, and settings that differ on the same kind of target."""
     options = {entry.name: dict(entry.report.options) for entry in entries}
-    settings = {entry.name: html.flat(entry.report.target) for entry in entries}
+    settings = {entry.name: flat(entry.report.target) for entry in entries}
     found = {}
     for entry in entries:
         alike = [settings[other.name] for other in entries if other.kind == entry.kind]

@@ -6,11 +6,12 @@ import numpy as np
 
 from nmc.ir.arrays import Array
 from nmc.ir.fabric import Fabric
-from nmc.ir.findings import Bottleneck, Findings
+from nmc.ir.findings import Bottleneck, Change, Findings
 from nmc.ir.schedule import Transfer
 from nmc.ir.settings import CostSettings
 from nmc.passes.prices import prices
 from nmc.passes.program import Program
+from nmc.passes.schedule.bound import bounds
 from nmc.passes.schedule.scheduler import Scheduled, Scheduler
 from nmc.sim.sharing.costs import transfer_energy
 
@@ -68,8 +69,20 @@ def analysed(program: Program, scheduler: Scheduler, scheduled: Scheduled, numbe
         f"{scheduler.clusters.count:,} clusters share {cores:,} cores with a batch of {schedule.batch:,}, and "
         f"{staying:,} stay on the chip; no schedule of them takes under {metrics['step_time_bound_ns']:,.0f} ns a step",
     )
-    return Findings(
-        notes, {name: float(value) for name, value in metrics.items()}, bottleneck=_critical_cycle(scheduled, number)
+    figures = {name: float(value) for name, value in metrics.items()}
+    return Findings(notes, figures, bottleneck=_critical_cycle(scheduled, number), changes=_changes(scheduler))
+
+
+def _changes(scheduler: Scheduler) -> tuple[Change, ...]:
+    """The period is taken to fall as the bound on it does. The larger gain comes first."""
+    demand, cores = scheduler.demand, len(scheduler.cores)
+    quicker = demand._replace(spikes=demand.spikes / 2, swap=demand.swap / 2)
+    wider = ("double the memory's bandwidth", {"dram.bits_per_ns": 2.0}, bounds(quicker, cores))
+    larger = ("double the cores", {"mesh.width": 2.0}, bounds(demand, 2 * cores))
+    changes = [wider, larger] if 2 * cores < scheduler.clusters.count else [wider]
+    return tuple(
+        Change("time", words, factors=factors, time_ratio=float(periods.min() / scheduler.bounds.min()))
+        for words, factors, periods in sorted(changes, key=lambda change: change[2].min())
     )
 
 

@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from nmc.ir.arrays import Array
-from nmc.ir.findings import Bottleneck, Findings
+from nmc.ir.findings import Bottleneck, Change, Findings
 from nmc.ir.mapping import Mapping
 from nmc.passes.base import Pass, Stage
 from nmc.passes.program import Program
@@ -88,8 +88,27 @@ def _scheduled(program: Program, layers: list[Layer], schedule: list[Round]) -> 
     }
     notes = [f"phase {number}: {stack.describe(layers)}" for number, stack in enumerate(stacks[:MOST_STACKS_NAMED])]
     notes.append(f"a neuron's state is priced at {chip.bits.state} bits a variable, and simulated in floating point")
-    findings = Findings(tuple(notes), metrics, bottleneck=_bottleneck(costs))
+    changes = [_doubled(table, layers, chip, costs)]
+    if chip.keep_state:
+        words = "start each sample at rest, if samples do not follow on from one another"
+        changes.append(Change("energy", words, {"keep_state": False}, added_pj=-metrics["kept_state_pj"]))
+    findings = Findings(tuple(notes), metrics, bottleneck=_bottleneck(costs), changes=tuple(changes))
     return program.with_attachment(Instructions(layers, table)).with_findings(findings)
+
+
+def _doubled(table: Array, layers: list[Layer], chip: Accelerator, costs: dict[str, float]) -> Change:
+    """The best of the sizes that could be doubled, under the same instructions."""
+    sizes = [("array", axis) for axis in ("output_channels", "input_channels", "positions")]
+
+    def doubled(part: str, size: str) -> Change:
+        settings = getattr(chip, part)
+        larger = chip.model_copy(update={part: settings.model_copy(update={size: 2 * getattr(settings, size)})})
+        ratio = sample_costs(table, layers, larger)["ns"] / (costs["ns"] or 1.0)
+        what = "the bandwidth of DRAM" if part == "dram" else f"the array's {size.replace('_', ' ')}"
+        return Change("time", f"double {what}", factors={f"{part}.{size}": 2.0}, time_ratio=ratio)
+
+    tried = [("dram", "bits_per_ns")] if _bottleneck(costs).kind == "dram" else sizes
+    return min((doubled(*size) for size in tried), key=lambda change: change.time_ratio or 0.0)
 
 
 def _bottleneck(costs: dict[str, float]) -> Bottleneck:

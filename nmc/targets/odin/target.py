@@ -9,7 +9,7 @@ from typing import ClassVar
 import numpy as np
 
 from nmc.ir.features import Features
-from nmc.ir.findings import Bottleneck, Findings
+from nmc.ir.findings import Bottleneck, Change, Findings
 from nmc.ir.machine import Layout, Machine
 from nmc.ir.network import Network
 from nmc.ir.resources import Demands, Resource
@@ -50,7 +50,9 @@ class PriceEvents(Pass):
         if core.operation_pj is not None:
             metrics |= {"synapse_energy_pj": events * visited * core.operation_pj, "neuron_energy_pj": 0.0}
         bottleneck = Bottleneck("core", "the core", 1.0)
-        return program.with_findings(Findings(metrics={k: float(v) for k, v in metrics.items()}, bottleneck=bottleneck))
+        faster = Change("time", "double the clock", factors={"noc.cycle_ns": 0.5}, time_ratio=0.5)
+        figures = {name: float(value) for name, value in metrics.items()}
+        return program.with_findings(Findings(metrics=figures, bottleneck=bottleneck, changes=(faster,)))
 
 
 class OdinTarget(Target):
