@@ -14,6 +14,7 @@ from nmc.passes.legality import misplaced, overfull, parted
 from nmc.passes.program import Program
 
 LOWERING: tuple[Stage, ...] = ("legalise", "quantise")
+AFTER_PLACING: tuple[Stage, ...] = ("route", "schedule")
 
 
 def first_fault(stage: Stage, step: Pass, before: Program, after: Program) -> str | None:
@@ -26,7 +27,7 @@ def first_fault(stage: Stage, step: Pass, before: Program, after: Program) -> st
             return fault
     if after.cluster is before.cluster and after.mapping is before.mapping:
         return None
-    if stage == "route" and _moved_too_late(before, after):
+    if stage in AFTER_PLACING and _moved_too_late(before, after):
         return "neurons have moved, but their relays or routes have not; move them in the place stage"
     return _cluster_fault(after) or (None if step.keeps_limits else _limit_fault(before, after))
 

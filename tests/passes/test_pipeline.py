@@ -327,7 +327,8 @@ def test_the_best_of_partitioners_that_are_given_by_name():
     assert by_name.metrics["noc_energy_pj"] == alone.metrics["noc_energy_pj"]
 
 
-def test_a_move_after_routing_is_refused_and_not_priced_on_the_old_routes():
+@pytest.mark.parametrize("stage", ["route", "schedule"])
+def test_a_move_after_routing_is_refused_and_not_priced_on_the_old_routes(stage):
     def swap_two_cores(problem, mapping):
         first, last = mapping.core[[12, -1]]
         return replace(
@@ -335,6 +336,6 @@ def test_a_move_after_routing_is_refused_and_not_priced_on_the_old_routes():
         )
 
     chip = nmc.target("mesh", SMALL_CORES | {"cost.delivery": "tree"})
-    pipeline = nmc.pipeline(chip).replace("partition", "sequential").after("route", swap_two_cores)
+    pipeline = nmc.pipeline(chip).replace("partition", "sequential").after(stage, swap_two_cores)
     with pytest.raises(nmc.CheckError, match="move them in the place stage"):
         nmc.map(chain()[0], chip, pipeline=pipeline)
