@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from nmc.ir.arrays import Array, Parameter
 
 
@@ -17,6 +19,9 @@ class Labels:
     of_neuron: Array
     """A label from 0 for each neuron, or -1 for none."""
     cost: Parameter = 1.0
+
+    def cost_of(self, label: Array) -> Array:
+        return np.asarray(self.cost)[label] if np.ndim(self.cost) else np.full(len(label), self.cost)
 
 
 @dataclass(frozen=True, eq=False)

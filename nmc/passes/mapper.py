@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nmc.errors import CheckError, FitError, InputError, MachineTooSmall
+from nmc.errors import CheckError, FitError, InputError
 from nmc.ir.arrays import Array, look_up
 from nmc.ir.mapping import Mapping, Problem
 from nmc.ir.traffic import Traffic
@@ -17,9 +17,10 @@ from nmc.passes.joint.solution import NoRoom, Solution
 from nmc.passes.joint.solve import solve
 from nmc.passes.joint.tuning import Tuning
 from nmc.passes.objective import wants_fewest_cores, with_time_limit, without_tick
-from nmc.passes.partition.limits import least_cores, overfull, usage
+from nmc.passes.partition.limits import overfull, usage
 from nmc.passes.partition.multilevel import Multilevel
 from nmc.passes.place.task import placement
+from nmc.passes.room import check_room
 from nmc.passes.silent import with_silent_neurons_firing
 from nmc.passes.stages import Partitioner, Placer
 from nmc.passes.traffic import build_traffic, grouped_traffic
@@ -49,10 +50,11 @@ def search_problem(problem: Problem) -> Problem:
 
 def search_traffic(problem: Problem, coarse: bool = False) -> Traffic:
     """The hypergraph of a `search_problem`."""
+    check_room(problem)
     if coarse:
-        return _traffic(replace(problem, objective="noc-energy"), COARSE_GRAIN)
+        return build_traffic(replace(problem, objective="noc-energy"), COARSE_GRAIN)
     grain = (PACKING_GRAIN if wants_fewest_cores(problem) else GRAIN) / (2 if problem.effort == "best" else 1)
-    return _traffic(problem, grain)
+    return build_traffic(problem, grain)
 
 
 def partition_network(problem: Problem, partitioner: str | Partitioner | None = None) -> Partitioned:
@@ -84,7 +86,7 @@ def _partitioned(problem: Problem, splitter: Partitioner) -> Partitioned:
         # Chunks of twins leave gaps that single neurons could fill.
         if traffic.size.max(initial=1) > 1 and problem.network.synapses <= MOST_UNMERGED:
             with suppress(InputError):  # more vertices than this partitioner takes
-                return attempt(_traffic(problem, 0.0))
+                return attempt(build_traffic(problem, 0.0))
         raise
 
 
@@ -112,12 +114,6 @@ def map_network(
     return place_clusters(problem, found.cluster, placer)
 
 
-def _traffic(problem: Problem, grain: float) -> Traffic:
-    traffic = build_traffic(problem, grain)
-    _check_room(problem, traffic)
-    return traffic
-
-
 def _answer(algorithm: Any, method: str, *question: object) -> tuple[Array, tuple[str, ...]]:
     """An exact solver also says how good its answer is."""
     if hasattr(algorithm, "with_note"):
@@ -142,32 +138,6 @@ def _jointly(problem: Problem, traffic: Traffic, tuning: Tuning) -> Partitioned:
         raise CheckError("the mapper put a neuron on a dead core or outside its region")
     mapping = solution.mapping(traffic)
     return Partitioned(mapping.clusters(), mapping, others=tuple(other.mapping(traffic) for other in others))
-
-
-def _check_room(problem: Problem, traffic: Traffic) -> None:
-    """Refuse at once a network whose totals already pass those of the whole machine."""
-    need = least_cores(traffic)
-    topology = problem.hardware.topology(max(need, 1))
-    if need <= (live := int(topology.live.sum())):
-        return
-    total = traffic.per_vertex.sum(axis=0) + traffic.per_net.sum(axis=0) + traffic.per_destination.sum(axis=0)
-    index = int(np.argmax(total / np.maximum(traffic.limit, 1e-300)))
-    resource = problem.demands.resources[index]
-    raise MachineTooSmall(
-        f"the network needs {total[index]:,.0f} {resource.name}, most of them for population "
-        f"{_largest_user(problem, traffic, index)!r}, but the limit is {live * resource.limit:,.0f} on the {live:,} "
-        f"live cores of the {topology.title}; it needs at least {need:,} cores, "
-        "so enlarge the mesh with --set mesh.width and mesh.height"
-    )
-
-
-def _largest_user(problem: Problem, traffic: Traffic, resource: int) -> str:
-    """A net's cost counts toward one of the vertices that it reaches."""
-    use = traffic.per_vertex[:, resource].astype(np.float64)
-    np.add.at(use, traffic.pins[traffic.start[:-1]], traffic.per_net[:, resource])
-    np.add.at(use, traffic.source, traffic.per_destination[:, resource])
-    share = np.append(use / traffic.size, 0.0)[traffic.vertex_of]
-    return problem.network.populations[int(np.add.reduceat(share, problem.network.start[:-1]).argmax())].name
 
 
 def _check_partition(problem: Problem, traffic: Traffic, cluster: Array) -> None:

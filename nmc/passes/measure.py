@@ -67,7 +67,8 @@ def measure(problem: Problem, mapping: Mapping) -> Measures:
     else:
         delivery = _multicast(topology, mapping.trees, tally.sender, activity.counts, link_cycles)
     steps, link_load, core_time = counted_steps(problem), delivery.link_load, _core_time(problem, tally, delivery)
-    packets, cores = delivery.sent.sum(), int(np.count_nonzero(tally.neurons))
+    physical_core = topology.physical_core(np.arange(topology.cores))  # the phases of a shared core are one core
+    packets, cores = delivery.sent.sum(), int(np.count_nonzero(np.bincount(physical_core, tally.neurons)))
     chips = len(np.unique(topology.chip_of_core[tally.neurons > 0]))
     interval = np.where(topology.leaves_chip, noc.chip_link_interval or noc.link_interval, noc.link_interval)
     on_medium = np.where(topology.lanes > 0, delivery.forwarded / np.maximum(topology.lanes, 1), 0.0)
@@ -94,7 +95,7 @@ def measure(problem: Problem, mapping: Mapping) -> Measures:
         "mean_latency_ns": (delivery.mean_cycles + entry_cycles) * noc.cycle_ns,
         "worst_latency_ns": (delivery.worst_cycles + entry_cycles) * noc.cycle_ns,
         "busiest_link_packets": link_load.max(),
-        "busiest_core_ns": core_time.max(),
+        "busiest_core_ns": np.bincount(physical_core, core_time).max(),
         "step_time_ns": step_time,
         "synaptic_events": tally.events.sum(),
     }
@@ -181,8 +182,7 @@ class _Tally:
             holds = (labels.of_neuron >= 0) & (self._mapping.core >= 0)
             label, core = labels.of_neuron[holds], self._mapping.core[holds]
             _, first = number(label.astype(np.int64) * self._cores + core)
-            cost = np.asarray(labels.cost)[label[first]] if np.ndim(labels.cost) else np.full(len(first), labels.cost)
-            use = use + np.bincount(core[first], cost, self._cores)
+            use = use + np.bincount(core[first], labels.cost_of(label[first]), self._cores)
         return np.asarray(use)
 
     def _add(self, span: slice, row: Array, reached: Csr) -> None:

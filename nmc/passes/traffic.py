@@ -137,8 +137,7 @@ def _label_nets(labels: Labels, resource: Array, vertex_of: Array, vertices: int
     holders = Csr.from_entries((len(first), vertices), dense, vertex_of[holds])
     holders = holders.renamed(np.arange(vertices), vertices, values=False)
     net, kept = number(holders.gather(tags(vertices)))
-    cost = np.asarray(labels.cost)[label[first]] if np.ndim(labels.cost) else labels.cost
-    per_net = np.outer(_sums(net, len(kept), cost), resource)
+    per_net = np.outer(_sums(net, len(kept), labels.cost_of(label[first])), resource)
     return _Nets(np.full(len(kept), -1, np.int32), np.zeros(len(kept)), holders.take(kept), per_net, 0 * per_net)
 
 

@@ -106,7 +106,7 @@ class _Sizing:
             common = common[order] if np.ndim(common) else common
             for labels in resource.labels:
                 label = labels.of_neuron[span][order]
-                cost = np.where(label < 0, 0.0, np.asarray(labels.cost)[label] if np.ndim(labels.cost) else labels.cost)
+                cost = np.where(label < 0, 0.0, labels.cost_of(label))
                 added, common = added + cost * (label != np.roll(label, 1)), common + cost.max()
             np.maximum(share, added / np.maximum(resource.limit - common, 1e-9), out=share)
         return share

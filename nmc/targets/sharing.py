@@ -56,8 +56,8 @@ class SharingTarget(Target):
         word_pj = word_prices(topology, chip.cost)
         metrics = transfer_energy(played.loaded, played.stored, played.synapses_written, word_pj, self.dram)
         metrics |= {name: measures.metrics[name] for name in ("synapse_energy_pj", "neuron_energy_pj")}
-        cores = int(np.count_nonzero(played.loaded + played.stored))
-        metrics["static_energy_pj"] = chip.cost.static_mw(cores, measures.metrics["chips"]) * total_ns
+        static_mw = chip.cost.static_mw(measures.metrics["cores"], measures.metrics["chips"])
+        metrics["static_energy_pj"] = static_mw * total_ns
         metrics["total_energy_pj"] = sum(value for name, value in metrics.items() if name.endswith("_energy_pj"))
         metrics["step_time_ns"] = total_ns / (run.samples * run.chip_steps)
         return MeshRun(

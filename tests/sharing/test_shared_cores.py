@@ -11,6 +11,7 @@ import nmc
 from nmc.build import configuration
 from nmc.frontends.sdf3 import read_sdf3
 from nmc.ir.schedule import Schedule, Transfer
+from nmc.passes import traffic
 from nmc.passes.schedule.bound import Demand, bounds
 from nmc.passes.schedule.period import period
 
@@ -240,3 +241,18 @@ def test_traffic_is_that_of_the_replay_and_the_mapping_is_not_scored_alone():
     assert all(build.metrics[name] == build.metrics[f"sim_{name}"] for name in ("packets", "dram_bits"))
     with pytest.raises(nmc.InputError, match="shares cores in time"):
         nmc.score(model, build, inputs=inputs, settings=DRAM | SMALL)
+
+
+def test_the_hypergraph_is_built_once(monkeypatch):
+    built, build = [], traffic.group_twins
+    monkeypatch.setattr(traffic, "group_twins", lambda *question: built.append(question) or build(*question))
+    assert nmc.map(network()[0], settings=DRAM | SMALL).metrics["phases"] > 1
+    assert len(built) == 1
+
+
+def test_a_shared_core_has_the_area_of_one_and_the_work_of_all_its_clusters():
+    free = dict.fromkeys(("cost.spike_ns", "cost.synapse_ns", "cost.send_ns", "cost.receive_ns"), 0.0)
+    settings = DRAM | SMALL | free | {"mesh.width": 1, "cost.core_mm2": 1.5, "cost.neuron_ns": 2.0}
+    metrics = nmc.map(network()[0], settings=settings).metrics
+    assert (metrics["cores"], metrics["area_mm2"]) == (1, 1.5)
+    assert metrics["busiest_core_ns"] == pytest.approx(2.0 * (20 + 50 + 40 + 8))

@@ -51,7 +51,6 @@ def analysed(program: Program, scheduler: Scheduler, scheduled: Scheduled, numbe
     metrics = {
         name: value * iterations for name, value in energy_of_transfers(program, scheduler, scheduled).items()
     } | {
-        "cores": cores,
         "phases": np.bincount(scheduled.core).max(),
         "batch_steps": schedule.batch,
         "period_ns": scheduled.period.time * chip.noc.cycle_ns,
