@@ -140,3 +140,12 @@ def test_scalar_parameters_and_empty_shapes(tmp_path):
         edges = [("in", "fc"), ("fc", "if"), ("if", "out")]
         graph = nir.NIRGraph(nodes | {"out": nir.Output(np.array([]))}, edges, type_check=False)
         assert [p.shape for p in load(graph, convention="sinabs").populations] == [(3,), (2,)]
+
+
+@pytest.mark.parametrize("model", [LIF(0.0), CubaLIF(0.5, 0.0), Integrator(0.0), LIF([0.0, 0.5, 1.0])])
+def test_neurons_without_memory_read_back(model, tmp_path):
+    random, builder = np.random.default_rng(0), NetworkBuilder(dt=1e-3)
+    source, cells = builder.input("in", 4), builder.add("cells", 3, model)
+    builder.dense(source, cells, random.uniform(0, 1, (3, 4)))
+    save_nir(builder.build(cells), tmp_path / "net.nir")
+    assert_same_run(builder.build(cells), load(tmp_path / "net.nir"), random.random((1, 20, 4)) < 0.5)

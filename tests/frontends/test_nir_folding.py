@@ -120,6 +120,7 @@ def test_edges_add_up_even_when_repeated(saved):
     nodes = {"in": node("Input", shape=[1]), "a": linear(2.0), "b": node("Scale", scale=10.0), "out": node("Output")}
     edges = [("in", "a"), ("in", "b"), ("a", "out"), ("a", "out"), ("b", "out"), ("in", "out")]
     assert run(saved(graph(nodes, edges)), [[1.0]]).tolist() == [[15.0]]
+    assert "the edge a -> out is listed 2 times" in " ".join(load(saved(graph(nodes, edges))).notes)
 
 
 def test_each_element_may_have_its_own_delay(saved):

@@ -34,6 +34,7 @@ _HELD = frozenset(
     {Feature.EXPONENTIAL_CURRENT, Feature.INPUT_BIAS, Feature.LEAK, Feature.BIAS, Feature.NON_SPIKING}
     | {Feature.RESET_TO_VALUE, Feature.SUBTRACT, Feature.SUBTRACT_LATE, Feature.SUBTRACT_GUARDED}
     | {Feature.FLOOR, Feature.INITIAL_VOLTAGE, Feature.MULTI_SPIKE, Feature.REFRACTORY, Feature.MANY_SYNAPSE_KINDS}
+    | {Feature.NO_MEMORY}
 )
 """What NIR's nodes and nmc's metadata hold between them."""
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -98,6 +99,11 @@ def flatten(tree: Tree, notes: list[str]) -> Graph:
     _collect(top, "", 0, nodes, edges)
     _refuse_unsupported(nodes)
     _add_ports(nodes, edges, notes)
+    notes += [
+        f"the edge {source} -> {target} is listed {count} times, so its signal counts that often"
+        for (source, target), count in Counter(edges).items()
+        if count > 1
+    ]
     graph = Graph(str(tree.get("version", "")), Node("", "NIRGraph", top).metadata)
     for name in sorted(nodes, key=_natural):
         graph.nodes[name], graph.before[name], graph.after[name] = nodes[name], [], []
