@@ -59,7 +59,12 @@ class NetworkBuilder:
             receptor: Which of the target's synapses it feeds. The default is 0.
             plasticity: A rule by which the weights change, such as `STDP`.
         """
-        self._projections.append(Dense(source=source.name, target=target.name, weight=np.array(weight), **more))
+        dense = Dense(**_ends(source, target), weight=np.array(weight), **more)
+        if dense.weight.shape != (wanted := (target.size, source.size)):
+            raise InputError(
+                f"projection {dense.name} needs a weight of (targets, sources) = {wanted}, not {dense.weight.shape}"
+            )
+        self._projections.append(dense)
 
     def conv(
         self,
@@ -76,17 +81,17 @@ class NetworkBuilder:
         `weight`, `stride`, `padding`, `dilation` and `groups` are as in PyTorch's Conv2d.
         The keywords of `dense` work too.
         """
+        ends = _ends(source, target)
         if len(source.shape) != 3:
             raise InputError(f"a convolution needs (channels, height, width), but {source.name!r} is {source.shape}")
-        (channels, height, width), (pad_y, pad_x) = source.shape, _pair(padding)
+        (channels, height, width), (pad_y, pad_x) = source.shape, _pair("padding", padding)
         conv = Conv(
-            source=source.name,
-            target=target.name,
+            **ends,
             weight=np.array(weight),
             input_shape=(channels, height, width),
-            stride=_pair(stride),
+            stride=_pair("stride", stride),
             padding=((pad_y, pad_y), (pad_x, pad_x)),
-            dilation=_pair(dilation),
+            dilation=_pair("dilation", dilation),
             **more,
         )
         if len(target.shape) == 3 and target.shape != conv.output_shape:
@@ -98,12 +103,13 @@ class NetworkBuilder:
 
         The keywords are those of `dense`. `weight` and `delay` are single values, or have one for each synapse.
         """
-        sizes, ends = (source.size, target.size), {"source": source.name, "target": target.name}
+        ends = _ends(source, target)
+        sizes = source.size, target.size
         self._projections.append(Sparse.from_edges(sizes, pre, post, weight=weight, **ends, **more))
 
     def build(self, *outputs: Population, decode: str = "sum") -> Network:
         """Return the `Network`, with these outputs. `decode` says how a class is read from their steps."""
-        names = tuple(population.name for population in outputs)
+        names = tuple(map(_name, outputs))
         return Network(_seeded(self._populations), tuple(self._projections), names, self._dt, decode=decode)
 
 
@@ -119,6 +125,19 @@ def _seeded(populations: list[Population]) -> tuple[Population, ...]:
     )
 
 
-def _pair(value: int | tuple[int, int]) -> tuple[int, int]:
-    down, across = np.broadcast_to(value, 2)
+def _name(population: Population) -> str:
+    if not isinstance(population, Population):
+        raise InputError(f"a population is given as what `add` or `input` returned, not as {population!r:.60}")
+    return population.name
+
+
+def _ends(source: Population, target: Population) -> dict[str, Any]:
+    return {"source": _name(source), "target": _name(target)}
+
+
+def _pair(name: str, value: int | tuple[int, int]) -> tuple[int, int]:
+    numbers = np.asarray(value)
+    if numbers.dtype.kind not in "iu" or numbers.shape not in ((), (1,), (2,)):
+        raise InputError(f"a convolution's {name} is a whole number, or one for y and one for x, not {value!r}")
+    down, across = np.broadcast_to(numbers, 2)
     return int(down), int(across)

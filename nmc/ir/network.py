@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -90,6 +91,8 @@ class Network:
     def __post_init__(self) -> None:
         if self.decode not in DECODERS:
             raise InputError(f"decode is {self.decode!r}; choose from {' '.join(DECODERS)}")
+        if self.dt is not None and not (isinstance(self.dt, Real) and 0 < self.dt < math.inf):
+            raise InputError(f"dt is {self.dt!r}; the length of a step is a number of seconds above 0")
         if not self.populations:
             raise InputError("the network has no neurons")
         if len(self._position) < len(self.populations):

@@ -11,7 +11,7 @@ synapse lasts the whole step.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Literal, get_args
 
 import numpy as np
@@ -33,6 +33,15 @@ _RESET_FEATURES = {
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Part:
     """Fields are text, flags, None or `Parameter`s."""
+
+    def __post_init__(self) -> None:
+        for each in fields(self):
+            value = getattr(self, each.name)
+            is_number = each.type in ("Parameter", "float") or (each.type == "Parameter | None" and value is not None)
+            if is_number and not isinstance(value, float) and np.asarray(value).dtype.kind not in "biuf":
+                raise InputError(f"a neuron's {each.name} must be a real number, or one for each neuron, not {value!r}")
+            if each.type == "bool" and np.ndim(value):
+                raise InputError(f"{each.name} is true or false for a whole population")
 
     def features(self) -> Iterator[Feature]:
         """What these values really use: a leak of nothing is no leak."""
@@ -140,6 +149,7 @@ class Exponential(Membrane):
     slope: Parameter
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if np.min(self.slope) < 0:
             raise InputError(f"the slope of an exponential membrane is {np.min(self.slope):g}; it must be at least 0")
 
@@ -174,6 +184,7 @@ class HodgkinHuxley(Membrane):
     dt_ms: float = 0.1
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.kinetics not in ("squid", "traub"):
             raise InputError(f"the kinetics are {self.kinetics!r}; choose 'squid' or 'traub'")
         if np.min(self.capacitance) <= 0 or self.dt_ms <= 0:
@@ -252,6 +263,7 @@ class Firing(Part):
     """A spike carries the voltage that was tested, in place of 1."""
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.reset not in get_args(Reset):
             raise InputError(f"reset is {self.reset!r}; choose from {', '.join(get_args(Reset))}")
         if self.test not in (">", ">="):

@@ -38,6 +38,13 @@ MISTAKES = {
     r"gives \(2, 4, 4\)": lambda builder, image: builder.conv(
         image, builder.add("maps", (4, 4, 2), nmc.IF()), np.ones((2, 1, 1, 1))
     ),
+    "decay must be a real number": lambda builder, image: nmc.LIF(None),
+    "threshold must be a real number": lambda builder, image: nmc.IF("1"),
+    "multi_spike is true or false": lambda builder, image: nmc.IF(multi_spike=[True, False]),
+    "dt is -1": lambda builder, image: nmc.Network((image,), dt=-1),
+    "what `add` or `input` returned, not as 'image'": lambda builder, image: builder.build("image"),
+    "stride is a whole number": lambda builder, image: builder.conv(image, image, np.ones((1, 1, 1, 1)), stride=1.5),
+    "padding is a whole number": lambda builder, image: builder.conv(image, image, [[[[1]]]], padding="same"),
     "step outside 0..4": lambda builder, image: nmc.Raster.from_events((1, 5, 16), 0, [5], [0]),
 }
 

@@ -64,7 +64,7 @@ def test_pruned_weights_are_no_synapses():
 @pytest.mark.parametrize(
     ("connect", "cause"),
     [
-        (lambda b, x, y: b.dense(x, y, np.ones((2, 3))), "joins"),
+        (lambda b, x, y: b.dense(x, y, np.ones((2, 3))), r"\(targets, sources\) = \(3, 2\)"),
         (lambda b, x, y: b.dense(x, y, np.full((3, 2), np.nan)), "NaN"),
         (lambda b, x, y: b.dense(y, x, np.ones((2, 3))), "takes no synapses"),
         (lambda b, x, y: b.dense(x, y, np.ones((3, 2)), delay=1.5), "whole number"),
