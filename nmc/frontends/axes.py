@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,6 +22,8 @@ POLARITIES = 2
 """The channels of an event camera, whose long frames are pictures too."""
 ALIKE_PIXELS, ALIKE_STEPS = 0.5, 0.15
 """The correlations above which values look like a picture's pixels, and a sample's steps."""
+BEYOND_CHANCE = 4
+"""In standard errors. The steps of sparse events are only faintly alike, but there are many cells to show it."""
 FEWEST_ROWS, MOST_ROWS = 8, 32
 FEWEST_NEURONS, MOST_NEURONS = 16, 4096
 """Correlations are measured on a corner of the array of this size. A smaller one shows them by chance."""
@@ -34,14 +37,14 @@ _NAMES = {
 def as_frames(values: Array, shape: Shape, options: ReadOptions, labels: int | None, notes: list[str]) -> Array:
     """An array of (samples, steps, neurons), for an input of this shape. `labels` came with it, if that is known."""
     if options.axes:
-        return _as_told(values, shape, options.axes, options.steps)
+        return as_told(values, shape, options.axes, options.steps)
     frames = samples_first(values, shape)
     samples, steps = frames.shape[:2]
     has_unit_axis = values.ndim > 2 and values.shape[1] == 1 and values.shape[1:] != shape
     if len(values) > 1 and (steps == 1 or has_unit_axis):
-        raise _ambiguous(values, f"{len(values)} steps of one sample (--axes steps,samples)", len(values))
+        raise steps_or_samples(values, f"{len(values)} steps of one sample (--axes steps,samples)", len(values))
     if samples == 1 < steps and len(values) == steps and (labels == steps or _are_images(values, shape)):
-        raise _ambiguous(values, f"{steps} steps of one sample (--axes steps)", steps)
+        raise steps_or_samples(values, f"{steps} steps of one sample (--axes steps)", steps)
     if samples > 1 and _may_be_time_first(frames, options.steps, labels):
         raise InputError(
             f"the inputs have shape {values.shape}, which may be {samples} samples of {steps} steps "
@@ -67,7 +70,7 @@ def samples_first(values: Array, shape: Shape) -> Array:
     return _filled(values.reshape(samples, steps, size))
 
 
-def _ambiguous(values: Array, as_steps: str, samples: int) -> InputError:
+def steps_or_samples(values: Array, as_steps: str, samples: int) -> InputError:
     return InputError(
         f"the inputs have shape {values.shape}, which may be {as_steps} "
         f"or {samples} samples that are each held for N steps (--axes samples --steps N); say which"
@@ -99,26 +102,61 @@ def _may_be_time_first(frames: Array, asked_steps: int | None, labels: int | Non
 
 
 def _are_unrelated_pictures(rows: Array) -> bool:
-    """Whether neighbouring neurons are alike, as pixels are, and neighbouring rows much less so."""
-    if (varying := _variation(rows)) is None:
+    """Whether neighbouring neurons are alike, as pixels are, and neighbouring rows less so.
+
+    A few rows do not tell what all pictures share, so that stays in them, and they need only be less alike than pixels.
+    """
+    are_few = len(rows) < FEWEST_ROWS
+    varying = _centred_rows(rows) if are_few else _variation(rows)
+    if varying is None:
         return False
     of_rows, of_pixels = (1 - np.mean(np.diff(varying, axis=axis) ** 2) / (2 * varying.var()) for axis in (0, 1))
-    return bool(of_pixels > ALIKE_PIXELS and of_rows < of_pixels / 4)
+    return bool(of_pixels > ALIKE_PIXELS and of_rows < (of_pixels if are_few else of_pixels / 4))
+
+
+def _centred_rows(rows: Array) -> Array | None:
+    if rows.shape[1] < FEWEST_NEURONS:
+        return None
+    centred: Array = rows - rows.mean(axis=1, keepdims=True)
+    return centred if centred.any() else None
+
+
+class _Likeness(NamedTuple):
+    """The correlations of the slices along one axis."""
+
+    any_two: float
+    neighbours: float
+    by_chance: float
+    """The most that unrelated slices would show."""
+
+    @classmethod
+    def along(cls, varying: Array, axis: int) -> _Likeness:
+        slices, variance = np.moveaxis(varying, axis, 0), varying.var()
+        products = slices[1:] * slices[:-1]
+        any_two = (len(slices) * slices.mean(axis=0).var() / variance - 1) / (len(slices) - 1)
+        standard_error = products.std() / variance / math.sqrt(products.size)
+        return cls(float(any_two), float(products.mean() / variance), float(BEYOND_CHANCE * standard_error))
+
+    @property
+    def most(self) -> float:
+        return max(self.any_two, self.neighbours)
+
+    @property
+    def order(self) -> float:
+        """How much more alike neighbours are than others. Steps have an order, and shuffled samples none."""
+        return self.neighbours - self.any_two
 
 
 def _keeps_rates_along_first_axis(frames: Array) -> bool:
-    """A sample keeps its pattern of rates through its steps. Different samples share none."""
+    """A sample keeps its pattern of rates from step to step. Different samples share less."""
     is_latency_code = np.count_nonzero(frames[:MOST_ROWS, :, :MOST_NEURONS], axis=1).max(initial=0) <= 1
     if is_latency_code or (varying := _variation(frames)) is None:
         return False
-    along_first, along_second = (_mean_correlation(varying, axis) for axis in (0, 1))
-    return along_first > ALIKE_STEPS and along_second < along_first / 2
-
-
-def _mean_correlation(varying: Array, axis: int) -> float:
-    """Of all pairs of slices along the axis."""
-    count = varying.shape[axis]
-    return float((count * varying.mean(axis=axis).var() / varying.var() - 1) / (count - 1))
+    first, second = (_Likeness.along(varying, axis) for axis in (0, 1))
+    if first.any_two > ALIKE_STEPS and second.any_two < first.any_two / 2:
+        return True
+    second_is_time = second.order > max(first.order, second.by_chance)
+    return first.most > first.by_chance and second.most < first.most / 2 and not second_is_time
 
 
 def _variation(values: Array) -> Array | None:
@@ -146,12 +184,21 @@ def _filled(frames: Array) -> Array:
     return frames
 
 
-def _as_told(values: Array, shape: Shape, axes: str, steps: int | None) -> Array:
-    """`neurons` stands for all the axes of one step, and comes last unless it is named."""
+def has_steps(axes: str) -> bool:
+    return STEPS in _axis_names(axes)
+
+
+def _axis_names(axes: str) -> list[str]:
     listed = axes.split(",") if isinstance(axes, str) else axes
     names = [_NAMES.get(str(name).strip().lower(), "") for name in listed]
     if "" in names or len(set(names)) < len(names):
         raise InputError(f"--axes is {axes!r}; list samples, steps or both in the array's order, as in steps,samples")
+    return names
+
+
+def as_told(values: Array, shape: Shape, axes: str, steps: int | None) -> Array:
+    """`neurons` stands for all the axes of one step, and comes last unless it is named."""
+    names = _axis_names(axes)
     split = names.index(NEURONS) if NEURONS in names else len(names)
     leading, trailing = names[:split], names[split + 1 :]
     if values.ndim < len(leading) + len(trailing):

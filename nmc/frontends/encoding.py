@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
 from nmc.errors import InputError
-from nmc.frontends.axes import LARGEST_PIXEL, Shape, as_frames
+from nmc.frontends.axes import LARGEST_PIXEL, Shape, as_frames, as_told, has_steps, steps_or_samples
 from nmc.frontends.files import check_bytes
 from nmc.frontends.options import ReadOptions
 from nmc.ir.arrays import Array
@@ -19,12 +18,15 @@ DELTA_LEVEL = 0.1
 _TIE = 1e-6
 
 
-def encoded(values: Array, shape: Shape, options: ReadOptions, seed: tuple[int, int], notes: list[str]) -> Array:
+def encoded(
+    values: Array, shape: Shape, options: ReadOptions, labels: int | None, seed: tuple[int, int], notes: list[str]
+) -> Array:
     """An array of (samples, steps, neurons), from static samples or from series of values."""
     if values.dtype == np.uint8 and options.encode != "direct" and values.max(initial=0) > 1:
         notes.append(f"the inputs are bytes, so {LARGEST_PIXEL} is encoded as a value of 1")
         values = values / LARGEST_PIXEL
-    frames = _frames(values, shape, options, notes)
+    frames = _frames(values, shape, options, labels, notes)
+    check_bytes("the encoded inputs", frames.size * 8)
     if options.encode == "direct":
         return frames
     if options.encode == "delta":
@@ -37,18 +39,19 @@ def encoded(values: Array, shape: Shape, options: ReadOptions, seed: tuple[int, 
     return np.random.default_rng(seed).random(frames.shape) < frames if options.encode == "rate" else _latency(frames)
 
 
-def _frames(values: Array, shape: Shape, options: ReadOptions, notes: list[str]) -> Array:
+def _frames(values: Array, shape: Shape, options: ReadOptions, labels: int | None, notes: list[str]) -> Array:
     """Without `--axes`, the first axis counts samples, and they are static unless there is another for the steps."""
     size = math.prod(shape)
-    if options.axes is None and values.size == size:
-        values = values.reshape(1, size)
-    is_static = math.prod(values.shape[1:]) == size
-    axes = options.axes or ("samples" if is_static else "samples,steps")
-    if is_static and options.steps is None:
+    if options.axes is None:
+        values = values.reshape(1, size) if values.size == size else values
+        if math.prod(values.shape[1:]) != size:
+            return as_frames(values, shape, options, labels, notes)
+        if options.encode == "delta" and len(values) > 1:
+            raise steps_or_samples(values, f"{len(values)} steps of one series (--axes steps)", len(values))
+    axes = options.axes or "samples"
+    if options.steps is None and not has_steps(axes):
         notes.append(f"each sample is encoded in {DEFAULT_STEPS} steps; --steps changes that")
-    frames = as_frames(values, shape, replace(options, axes=axes, steps=options.steps or DEFAULT_STEPS), None, notes)
-    check_bytes("the encoded inputs", frames.size * 8)
-    return frames
+    return as_told(values, shape, axes, options.steps or DEFAULT_STEPS)
 
 
 def _latency(frames: Array) -> Array:

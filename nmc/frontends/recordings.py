@@ -55,14 +55,24 @@ class Recording:
     first_id: int = 0
     grid: float | None = None
     """The length of a step, where the times count steps and the file says how long they were."""
+    size: int | None = None
+    """How many neurons were recorded, where the file says."""
+
+    @property
+    def sample_count(self) -> int:
+        return self.samples or int(np.max(self.sample, initial=0)) + 1
 
     def indices(self, populations: Sequence[Population], options: ReadOptions) -> Array:
         """Each event's neuron, counted over these populations."""
         size, whose = sum(p.size for p in populations), " and ".join(repr(p.name) for p in populations)
+        if self.size not in (None, size):
+            raise InputError(f"the data is of {self.size:,} neurons, but those of {whose} number {size:,}")
         if self.neuron.ndim == 2:
             return _pixels(self.neuron, populations[0].shape if len(populations) == 1 else (size,))
         if not len(self.neuron):
             return np.zeros(0, np.int64)
+        if self.size is not None:  # rows of the data, and no names
+            return whole_numbers(self.neuron, "the neuron ids", most=size - 1)
         labelled = [p.labels for p in populations if p.labels is not None]
         if self.neuron.dtype.kind == "U" or (labelled and options.first_id is None):
             if not labelled or populations[0].labels is None:
@@ -80,6 +90,8 @@ class Recording:
 
 def _by_label(names: Array, labels: Array, whose: str) -> Array:
     kind = str if "U" in (names.dtype.kind, labels.dtype.kind) else np.int64
+    if kind is np.int64:
+        names = whole_numbers(names, "the neuron ids", -(2**63), 2**63 - 1)
     names, labels = names.astype(kind), labels.astype(kind)
     order = np.argsort(labels, kind="stable")
     index = order[np.minimum(np.searchsorted(labels[order], names), len(labels) - 1)]
@@ -299,25 +311,21 @@ def _from_nir_data(tree: Tree, name: str = EVERYONE) -> Recordings:
         observables = tree["observables"]
         keys = ["spikes"] if "spikes" in observables else list(observables)
         return _from_nir_data(observables[keys[0]], name) if len(keys) == 1 and keys != ["membrane"] else {}
-    if "data" in tree:
-        values = numbers(tree["data"], "data")
-        sample, step, neuron = np.nonzero(flat := values.reshape(*values.shape[:2], -1))
-        return {
-            name: Recording(
-                neuron,
-                step,
-                STEPS,
-                sample,
-                flat[sample, step, neuron],
-                len(values),
-                values.shape[1],
-                grid=float(tree["@dt"]),
-            )
-        }
-    sample, event = np.nonzero(tree["idx"] >= 0)
-    time, value = (numbers(tree[key][sample, event], key) if key in tree else 1.0 for key in ("time", "value"))
-    return {
-        name: Recording(
-            tree["idx"][sample, event], time, "graph", sample, value, len(tree["idx"]), float(tree["@t_max"])
-        )
-    }
+    return {name: _nir_grid(tree) if "data" in tree else _nir_events(tree)}
+
+
+def _nir_grid(tree: Tree) -> Recording:
+    values = numbers(tree["data"], "data")
+    flat = values.reshape(*values.shape[:2], -1)
+    samples, steps, size = flat.shape
+    sample, step, neuron = cells = np.nonzero(flat)
+    return Recording(neuron, step, STEPS, sample, flat[cells], samples, steps, grid=float(tree["@dt"]), size=size)
+
+
+def _nir_events(tree: Tree) -> Recording:
+    """Each sample's row of events is padded with the index -1."""
+    index, size = tree["idx"], tree.get("@n_neurons")
+    sample, _ = events = np.nonzero(index >= 0)
+    time, value = (numbers(tree[key][events], key) if key in tree else 1.0 for key in ("time", "value"))
+    duration = float(tree["@t_max"])
+    return Recording(index[events], time, "graph", sample, value, len(index), duration, size=size and int(size))

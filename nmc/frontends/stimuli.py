@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from nmc.errors import InputError
-from nmc.frontends.axes import as_frames, samples_first
+from nmc.frontends.axes import as_frames, as_told, has_steps, samples_first
 from nmc.frontends.encoding import encoded
 from nmc.frontends.files import about, check_bytes, whole_numbers
 from nmc.frontends.labels import LABEL_NAMES
@@ -38,7 +38,7 @@ def load_inputs(source: Any, network: Network, notes: list[str] | None = None, s
         check_bytes(f"{given.steps:,} steps", given.steps * 16)
         return Raster.silent(1, given.steps, sum(population.size for population in network.inputs))
     if isinstance(source, Raster):
-        return _finished(source, given)
+        return _finished(source, given, notes)
     with _recordings(source, given, notes) as found:
         return as_stimulus(found, network, given, notes, seed)
 
@@ -74,7 +74,7 @@ def as_stimulus(found: Recordings, network: Network, options: ReadOptions, notes
                 raise InputError("--encode takes an array of values, and these inputs are spikes already")
             return _binned(part, owners, network, options, notes)
         if options.encode:
-            return Raster.from_dense(encoded(part, _step_shape(owners), options, (seed, number), notes))
+            return Raster.from_dense(encoded(part, _step_shape(owners), options, labels, (seed, number), notes))
         return Raster.from_dense(as_frames(part, _step_shape(owners), options, labels, notes))
 
     rasters = [raster_of(number, *each) for number, each in enumerate(parts)] or [Raster.silent(1, options.steps or 1)]
@@ -82,10 +82,12 @@ def as_stimulus(found: Recordings, network: Network, options: ReadOptions, notes
     if len({extent for extent, (part, _) in zip(extents, parts, strict=False) if not isinstance(part, Recording)}) > 1:
         raise InputError(f"the inputs differ in (samples, steps): {', '.join(map(str, extents))}")
     samples, steps = np.max(extents, axis=0).tolist()
-    return _finished(Raster.side_by_side([_resized(raster, samples, steps) for raster in rasters]), options)
+    return _finished(Raster.side_by_side([_resized(raster, samples, steps) for raster in rasters]), options, notes)
 
 
-def _finished(raster: Raster, options: ReadOptions) -> Raster:
+def _finished(raster: Raster, options: ReadOptions, notes: list[str]) -> Raster:
+    if options.steps and options.steps < raster.steps:
+        notes.append(f"the inputs have {raster.steps:,} steps, and --steps keeps the first {options.steps:,}")
     raster = _resized(raster, raster.samples, options.steps or raster.steps)
     return replace(raster, value=np.minimum(raster.value, 1)) if options.binary else raster
 
@@ -122,10 +124,9 @@ def _step_length(recording: Recording, network: Network, options: ReadOptions) -
     return seconds / SECONDS_IN[unit]
 
 
-def _extent(recording: Recording, step: Array, length: float) -> tuple[int, int]:
-    """The samples and steps that a recording covers."""
+def _steps_covered(recording: Recording, step: Array, length: float) -> int:
     stated = 0 if recording.duration is None else int(step_of(recording.duration + length / 2, length))
-    return recording.samples or int(np.max(recording.sample, initial=0)) + 1, max(stated, int(step.max(initial=0)) + 1)
+    return max(stated, int(step.max(initial=0)) + 1)
 
 
 def _binned(
@@ -135,7 +136,6 @@ def _binned(
         raise InputError("the network has no inputs; pass --steps N to run it without")
     length = _step_length(recording, network, options)
     step, neuron = step_of(recording.time, length), recording.indices(inputs, options)
-    samples, steps = _extent(recording, step, length)
     if recording.unit != STEPS and network.dt and not (options.frame or options.time_unit == STEPS):
         notes.append(f"spike times are binned at the network's step of {network.dt * 1000:g} ms; --frame changes that")
     if recording.grid and network.dt and not math.isclose(recording.grid, network.dt, rel_tol=1e-3):
@@ -144,7 +144,8 @@ def _binned(
         )
     if options.steps and (late := int((step >= options.steps).sum())):
         notes.append(f"{late:,} input spikes come after the last step")
-    shape = (samples, options.steps or steps, sum(population.size for population in inputs))
+    steps = options.steps or _steps_covered(recording, step, length)
+    shape = (recording.sample_count, steps, sum(population.size for population in inputs))
     return _raster(shape, recording.sample, step, neuron, recording.value)
 
 
@@ -158,7 +159,7 @@ def load_activity(source: Any, network: Network, notes: list[str] | None = None,
     with _recordings(source, given, notes) as found:
         names = [population.name for population in network.populations]
         stated = None if "steps" in names else found.pop("steps", None)
-        counts, lengths = np.full(network.neurons, np.nan), [1]
+        counts, lengths = np.full(network.neurons, np.nan), []
         for part, owners in _owned(found, network):
             whose = " and ".join(f"population {population.name!r}" for population in owners)
             if isinstance(part, Recording) and owners[0].name not in found and len(names) > 1:
@@ -167,8 +168,10 @@ def load_activity(source: Any, network: Network, notes: list[str] | None = None,
                 own, steps = _counted(part, owners, network, given)
             counts[np.r_[tuple(network.span(population.name) for population in owners)]] = own
             lengths.append(steps)
-        steps = given.steps or (max(lengths) if stated is None else int(whole_numbers(stated, "steps", least=1).sum()))
-        return _completed(counts, steps, network)
+        known = max((length for length in lengths if length), default=None)
+        if stated is not None and not given.steps:
+            known = int(whole_numbers(stated, "steps", least=1).sum())
+        return _completed(counts, known or given.steps or 1, network)
 
 
 def _owned(found: Recordings, network: Network) -> list[tuple[Recording | Array, list[Population]]]:
@@ -193,22 +196,39 @@ def _owned(found: Recordings, network: Network) -> list[tuple[Recording | Array,
 
 def _counted(
     part: Recording | Array, owners: list[Population], network: Network, options: ReadOptions
-) -> tuple[Array, int]:
-    """Each neuron's spikes, and the steps that they took, or 1 if that is not known."""
-    size = sum(population.size for population in owners)
+) -> tuple[Array, int | None]:
+    """Each neuron's spikes, and the steps of all the samples that they took, if that is known."""
     if isinstance(part, Recording):
-        steps = 1
-        with suppress(InputError):  # counts do not depend on the unit of time, so none is asked for
-            length = _step_length(part, network, options)
-            steps = math.prod(_extent(part, step_of(part.time, length), length))
-        neuron = part.indices(owners, options)
-        return np.bincount(neuron, np.broadcast_to(part.value, neuron.shape), size), steps
+        return _counted_events(part, owners, network, options)
+    size = sum(population.size for population in owners)
     if part.size == size:
-        return part.ravel(), 1
+        return part.ravel(), None
     if part.ndim < 2:
         raise InputError(f"there are {part.size:,} spike counts for {size:,} neurons")
-    raster = Raster.from_dense(samples_first(part, _step_shape(owners)))
-    return raster.totals().sum(axis=0), raster.samples * raster.steps
+    frames = _recorded_frames(part, _step_shape(owners), options.axes)
+    return frames.sum(axis=(0, 1), dtype=np.float64), math.prod(frames.shape[:2])
+
+
+def _recorded_frames(values: Array, shape: tuple[int, ...], axes: str | None) -> Array:
+    """`--axes` may be meant for the inputs alone, so it counts only where it fits."""
+    if axes and has_steps(axes):
+        with suppress(InputError):
+            return as_told(values, shape, axes, None)
+    return samples_first(values, shape)
+
+
+def _counted_events(
+    recording: Recording, owners: list[Population], network: Network, options: ReadOptions
+) -> tuple[Array, int | None]:
+    neuron, steps = recording.indices(owners, options), options.steps
+    value = np.broadcast_to(recording.value, neuron.shape)
+    with suppress(InputError):  # counts do not depend on the unit of time, so none is asked for
+        length = _step_length(recording, network, options)
+        step = step_of(recording.time, length)
+        steps = steps or _steps_covered(recording, step, length)
+        value = value * (step < steps)
+    counts = np.bincount(neuron, value, sum(population.size for population in owners))
+    return counts, steps and steps * recording.sample_count
 
 
 def _completed(counts: Array, steps: int, network: Network) -> Activity:

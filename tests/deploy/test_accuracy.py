@@ -79,7 +79,7 @@ def test_each_code():
     latency = encoded(VALUES, "latency", steps=11)
     assert np.array_equal(latency.sum(axis=1), VALUES > 0)
     assert latency.argmax(axis=1)[1].tolist() == [8, 0, 9]
-    assert np.array_equal(encoded(VALUES, "delta", steps=12).sum(axis=1), np.rint(VALUES * 10))
+    assert np.array_equal(encoded(VALUES, "delta", axes="samples", steps=12).sum(axis=1), np.rint(VALUES * 10))
     series = np.array([0.0, 0.1, 0.1, 0.35, 0.35, 0.0, 0.12])[None, :, None].repeat(3, axis=2)
     assert encoded(series, "delta")[0, :, 0].tolist() == [0, 1, 0, 1, 1, 0, 1]
 

@@ -8,6 +8,7 @@ import nmc
 from nmc.errors import InputError
 from nmc.frontends.stimuli import load_inputs
 from tests.frontends.test_recorded_spikes import network_with
+from tests.public import nmnist
 
 IMAGES = np.random.default_rng(0).random((5, 1, 8, 8))
 
@@ -110,3 +111,48 @@ def test_the_layout_of_the_heidelberg_digits(tmp_path):
         file["labels"], file["extra/keys"] = [0, 1, 1, 0], [b"zero", b"one"]
     dense = load_inputs(tmp_path / "shd.h5", network_with(pixels=3), frame=1e-3).to_dense()
     assert (dense.shape, np.argwhere(dense).tolist()) == ((4, 3, 3), [[0, 0, 2], [0, 2, 0], [2, 1, 1]])
+
+
+def sparse_events(samples, steps):
+    """As from a cochlea: a band of 700 channels that wanders in its own way in each sample."""
+    random, time = np.random.default_rng(4), np.linspace(0, 1, steps)[:, None]
+    band = 350 + 200 * np.sin(6 * time + random.uniform(0, 6, (samples, 1, 1)))
+    return random.random((samples, steps, 700)) < 0.05 * np.exp(-(((np.arange(700) - band) / 80) ** 2))
+
+
+def test_sparse_events_with_time_first_are_noticed():
+    events, network = sparse_events(32, 100), network_with(channels=700)
+    assert load_inputs(events, network).samples == 32
+    with pytest.raises(InputError, match="--axes steps,samples"):
+        load_inputs(events.swapaxes(0, 1), network)
+
+
+@pytest.mark.parametrize("frame_ms", [1, 3, 10, 30])
+def test_real_events_need_axes_only_with_time_first(data, frame_ms):
+    frames = nmnist(data, range(16))[0].reshape(16, -1, frame_ms, 2312).sum(axis=2)
+    network = network_with(pixels=2312)
+    assert load_inputs(frames, network).samples == 16
+    if frame_ms < 30:  # ten such frames have too little to do with the next
+        with pytest.raises(InputError, match="--axes steps,samples"):
+            load_inputs(frames.swapaxes(0, 1), network)
+
+
+@pytest.mark.parametrize("count", [2, 4, 7])
+def test_a_few_black_and_white_images_do_not_run_as_steps(count):
+    network = network_with(pixels=256)
+    with pytest.raises(InputError, match="--axes samples --steps N"):
+        load_inputs(pictures(count), network)
+    assert load_inputs(pictures(1).repeat(count, axis=0), network).steps == count
+    assert load_inputs(np.random.default_rng(5).random((count, 256)) < 0.3, network).steps == count
+
+
+def test_values_to_encode_are_asked_about_as_spikes_are():
+    network, notes = network_with(channels=3), []
+    series = np.linspace(0, 1, 20)[:, None].repeat(3, axis=1)
+    with pytest.raises(InputError, match=r"20 steps of one series \(--axes steps\)"):
+        load_inputs(series, network, encode="delta")
+    assert load_inputs(series, network, notes, encode="delta", axes="steps").totals().tolist() == [[10, 10, 10]]
+    assert not notes
+    time_first = {"inputs": np.stack([series] * 4, axis=1), "labels": np.zeros(4)}
+    with pytest.raises(InputError, match="--axes steps,samples"):
+        load_inputs(time_first, network, encode="direct")

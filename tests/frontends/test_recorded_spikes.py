@@ -226,3 +226,43 @@ def test_a_column_of_counts_says_which_rows_are_spikes(tmp_path, header):
 def test_the_states_of_a_brian2_monitor():
     states = {"t": TIMES, "i": IDS, "count": np.array([0, 1, 2]), "N": np.array(3)}
     assert events(load_inputs(states, network_with(), time_unit="s")) == EXPECTED
+
+
+def test_steps_leave_the_rates_of_an_activity_right():
+    """One spike a step, in each of two samples of 100 steps."""
+    events = {"time_ms": np.tile(np.arange(100), 2), "neuron": np.zeros(200), "sample": np.arange(200) // 100}
+    for recorded in ({"cells": np.ones((2, 100, 2))}, events):
+        activity = load_activity(recorded, network_with(), steps=20)
+        assert activity.counts[3] == activity.steps
+    padded = load_activity(events, network_with(), steps=400)
+    assert (padded.counts[3], padded.steps) == (200, 800)
+    assert load_activity({"cells": [4, 5]}, network_with(), steps=20).steps == 20
+
+
+def test_an_activity_may_have_time_last():
+    spikes = np.zeros((4, 2, 10))
+    spikes[:, 1] = 1
+    for recorded in (spikes, spikes.swapaxes(1, 2)):
+        activity = load_activity({"cells": recorded}, network_with(), axes="samples,neurons,steps")
+        assert (activity.counts[3:].tolist(), activity.steps) == ([0, 40], 40)
+
+
+def test_an_array_that_is_cut_short_says_so():
+    notes = []
+    assert load_inputs(np.ones((50, 3)), network_with(), notes, steps=20).steps == 20
+    assert notes == ["the inputs have 50 steps, and --steps keeps the first 20"]
+
+
+@pytest.mark.parametrize(
+    "recorded",
+    [nir.TimeGriddedData(np.ones((1, 5, 2), bool), 1e-3), nir.EventData(np.array([[1]]), np.array([[0.0]]), 2, 0.01)],
+)
+def test_nir_data_of_another_layer_is_refused(recorded):
+    with pytest.raises(InputError, match="the data is of 2 neurons, but those of 'in' number 3"):
+        load_inputs(recorded, network_with())
+
+
+def test_a_fraction_names_no_neuron():
+    network = load(pd.DataFrame({"pre": [7], "post": [9]}))
+    with pytest.raises(InputError, match=r"7\.5, which is not a whole number"):
+        load_activity({"time_ms": [1], "neuron": [7.5]}, network)
