@@ -173,6 +173,7 @@ def builds():
     yield "replay", lambda given: Job(partial(nmc.replay, built("mesh", given)), partial(command, "noc", "mesh"))
     yield "noc", synthetic_traffic
     yield "score", lambda given: job("score", given.cnn, built("mesh", given), inputs=given.spikes)
+    yield "compare", lambda given: job("compare", built("mesh", given), built("loihi", given), out="compared")
     yield "check", check
     yield "plot", plot
 
