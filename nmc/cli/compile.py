@@ -18,8 +18,10 @@ from nmc.cli.reading import reading_options
 @reading_options
 def command(network: Path, target: str, settings: tuple[str, ...], **options: Any) -> None:
     from nmc import api
+    from nmc.cli.ahead import compiling_ahead
     from nmc.cli.progress import progress
 
-    with progress():
-        build = api.compile(network, chosen_target(target, settings), **given(options))
+    chip = chosen_target(target, settings)
+    with progress(), compiling_ahead("compile", chip.kind):
+        build = api.compile(network, chip, **given(options))
     click.echo(build)

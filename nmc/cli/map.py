@@ -16,8 +16,10 @@ from nmc.cli.reading import reading_options
 @reading_options
 def command(network: Path, target: str, settings: tuple[str, ...], **options: Any) -> None:
     from nmc import api
+    from nmc.cli.ahead import compiling_ahead
     from nmc.cli.progress import progress
 
-    with progress():
-        build = api.map(network, chosen_target(target, settings), **given(options))
+    chip = chosen_target(target, settings)
+    with progress(), compiling_ahead("map", chip.kind):
+        build = api.map(network, chip, **given(options))
     click.echo(build)

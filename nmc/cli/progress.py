@@ -25,16 +25,22 @@ class _Stages(logging.Handler):
 
 
 class _FirstCompilation(event.Listener):  # type: ignore[misc]
-    def __init__(self, say: Callable[[str], None]) -> None:
-        self.say, self.said = say, False
+    def __init__(self, act: Callable[[], None]) -> None:
+        self.act, self.acted = act, False
 
     def on_start(self, _: object) -> None:
-        if not self.said:
-            self.said = True
-            self.say(COMPILING)
+        if not self.acted:
+            self.acted = True
+            self.act()
 
     def on_end(self, _: object) -> None:
-        """One notice covers all kernels."""
+        """Only the first start matters."""
+
+
+@contextmanager
+def at_first_compilation(act: Callable[[], None]) -> Iterator[None]:
+    with event.install_listener("numba:compile", _FirstCompilation(act)):
+        yield
 
 
 @contextmanager
@@ -47,7 +53,7 @@ def progress() -> Iterator[None]:
         stack.callback(log.removeHandler, handler)
         log.setLevel(logging.INFO)
         log.addHandler(handler)
-        stack.enter_context(event.install_listener("numba:compile", _FirstCompilation(say)))
+        stack.enter_context(at_first_compilation(lambda: say(COMPILING)))
         yield
 
 

@@ -1,6 +1,6 @@
 """Compiled kernels on disk: one file for each kernel and signature, named by the fingerprint of what it was made from.
 
-There is no index and no lock. A file appears whole or not at all, and any process that writes it writes the same code.
+There is no index to lock. A file appears whole or not at all, and any process that writes it writes the same code.
 """
 
 from __future__ import annotations
@@ -28,6 +28,7 @@ from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 from numba.cpython import hashing  # noqa: F401  (it defines symbols that machine code may use)
 
+from nmc.jit import claims
 from nmc.jit.fingerprint import Fingerprints
 from nmc.version import __version__
 
@@ -54,7 +55,7 @@ class KernelCache(NullCache):  # type: ignore[misc]
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         path = self._path(signature, context, self._fingerprints)
-        payload = _read(path) if path else None
+        payload = (_read(path) or _read_or_claim(path)) if path else None
         if not payload:
             return None
         rtsys.initialize(context)  # machine code needs only this: the rest of numba's start-up serves its compiler
@@ -68,6 +69,8 @@ class KernelCache(NullCache):  # type: ignore[misc]
             with suppress(OSError):  # a full disk costs time, not the result
                 _write(path, dumps(compiled._reduce()))
                 _trim_once(path.parent)
+        if path:
+            claims.release(path.name)
 
     def _path(self, signature: Any, context: Any, fingerprints: Fingerprints) -> Path | None:
         arguments, result = sigutils.normalize_signature(signature)
@@ -140,6 +143,14 @@ def _read(path: Path) -> bytes | None:
         os.utime(path)  # marks it as used, for `trim`
     checksum, payload = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
     return payload if checksum == _checksum(path, payload) else None
+
+
+def _read_or_claim(path: Path) -> bytes | None:
+    """Wait for a helper that is compiling this kernel. If none has, the claim is kept until the kernel is saved."""
+    claims.claim(path.name)
+    if payload := _read(path):
+        claims.release(path.name)
+    return payload
 
 
 def _write(path: Path, payload: bytes) -> None:

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import hashlib
-import tempfile
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from nmc.report import wording
 from nmc.report.plots import STYLE, Plots
+from nmc.report.vega import plotting_library
 from nmc.version import __version__
 
 _TEMPLATES = Path(__file__).parent / "templates"
@@ -25,7 +23,7 @@ def render(template: str, plots: Plots, **values: Any) -> str:
     pages.filters |= {each.__name__: each for each in _FILTERS}
     plot_data = {"specs": plots.specs, "datasets": plots.datasets, "config": STYLE}
     return pages.get_template(template).render(
-        **values, plots=plots, plot_data=plot_data, library=_plotting_library(), version=__version__
+        **values, plots=plots, plot_data=plot_data, library=plotting_library(), version=__version__
     )
 
 
@@ -35,21 +33,3 @@ def frame(document: str) -> str:
 
     style = "width:100%;height:720px;border:0"
     return f'<iframe sandbox="allow-scripts" style="{style}" srcdoc="{escape(document)}"></iframe>'
-
-
-def _plotting_library() -> str:
-    """Vega-Lite as one script. Bundling takes a second, so the result is kept in the user's cache where it can be."""
-    import platformdirs
-    import vl_convert
-
-    release = hashlib.sha256(f"{vl_convert.get_vega_version()} {vl_convert.get_vegalite_versions()}".encode())
-    cached = platformdirs.user_cache_path("nmc") / f"vega-{release.hexdigest()[:12]}.js"
-    with suppress(OSError):
-        return cached.read_text(encoding="utf-8")
-    script = vl_convert.javascript_bundle("window.vegaEmbed = vegaEmbed;")
-    with suppress(OSError):
-        cached.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=cached.parent, delete=False) as file:
-            file.write(script)
-        Path(file.name).replace(cached)
-    return script
