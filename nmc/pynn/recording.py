@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import Any
 
 import numpy as np
@@ -88,15 +88,21 @@ class Recorder(recording.Recorder):
     def _first_step(self) -> int:
         return round(float(self._recording_start_time) / state.dt)
 
-    def _get_spiketimes(self, ids: Any, clear: bool = False) -> dict[int, Array]:
-        """A cell's spike has the time at which its step ends, and a spike source's that at which it begins."""
+    def _get_spiketimes(self, ids: Any, clear: bool = False) -> tuple[Array, Array] | dict[int, Array]:
+        """PyNN takes quadratic time over a dict of trains, but needs one where there are no cells."""
+        return self._spikes(ids) if len(ids) else {}
+
+    def _spikes(self, ids: Any) -> tuple[Array, Array]:
+        """The cell and the time of each spike.
+
+        A cell's spike has the time at which its step ends, and a spike source's that at which it begins.
+        """
         step, neuron, count = state.spikes(self.population.name, self._first_step)
-        spike = np.repeat(np.arange(len(step)), count.astype(np.int64) * (step >= self._spikes_since[neuron]))
-        spike = spike[np.argsort(neuron[spike], kind="stable")]
+        is_kept = (step >= self._spikes_since[neuron]) & np.isin(neuron, self._places(ids))
+        spike = np.repeat(np.arange(len(step)), count.astype(np.int64) * is_kept)
         times = (step[spike] + self.population.celltype.injectable) * state.dt
         times = np.clip(times, float(self._recording_start_time), state.t)
-        trains = np.split(times, np.searchsorted(neuron[spike], np.arange(1, self.population.size)))
-        return {int(cell): trains[int(cell) - int(self.population.first_id)] for cell in ids}
+        return neuron[spike].astype(np.int64) + int(self.population.first_id), times
 
     def _get_all_signals(self, variable: Any, ids: Any, clear: bool = False) -> tuple[Array, None]:
         parts, cells, probe = self._samples[variable.name], self._places(ids), self._probe(variable.name)
@@ -113,8 +119,9 @@ class Recorder(recording.Recorder):
         return trace[:: round(self.sampling_interval / state.dt)], None
 
     def _local_count(self, variable: Any, filter_ids: Any = None) -> dict[int, int]:
-        trains = self._get_spiketimes(self.filter_recorded(variable, filter_ids))
-        return {cell: len(times) for cell, times in trains.items()}
+        ids = self.filter_recorded(variable, filter_ids)
+        counts = Counter(self._spikes(ids)[0].tolist())
+        return {int(cell): counts[int(cell)] for cell in ids}
 
     def _clear_simulator(self) -> None:
         """PyNN moves the start of the recording, and that hides the spikes that came before."""
