@@ -35,10 +35,8 @@ NEURONS_PER_THREAD = 1000
 LAUNCH_SECONDS = 0.1
 """About how long the kernel runs before Python may hear Ctrl-C."""
 FIRST_LAUNCH_UPDATES = 1 << 22
-SOLO_SECONDS = 0.5
-"""The longest that one thread goes on alone while other programs take the cores."""
-HICCUP_SECONDS = 0.01
-"""A team that loses a core after working for longer than this simply goes on."""
+LEAST_SOLO_SECONDS, MOST_SOLO_SECONDS = 0.005, 1.0
+"""How long one thread goes on alone, while other programs take the cores, before the team tries again."""
 MOST_DRAWN = 1 << 20
 """Counts that the sources draw ahead."""
 LEAST_ROOM = 1 << 16
@@ -58,7 +56,7 @@ class Wishes(NamedTuple):
 
 
 def advance(engine: Engine, stimuli: Mapping[str, Raster], steps: int, wishes: Wishes, sample: int = 0) -> Stretch:
-    """As `Engine.advance`, to the last bit."""
+    """As `Engine.advance`, to the last bit of any value that is not negligible; see `nmc.sim.alike`."""
     wiring = engine.wiring
     calls = steps * len(engine.states) // (1 if wishes.probes else wiring.block)
     is_long = calls >= LEAST_CALLS or steps * wiring.network.neurons >= LEAST_UPDATES
@@ -123,11 +121,29 @@ class _Played(NamedTuple):
     first_step: int
 
 
+class Solo:
+    """Decides when one thread goes on alone: once the team has lost a core, and has been slower for it."""
+
+    def __init__(self) -> None:
+        self.seconds = self.until = 0.0
+        self.step_seconds: float | None = None
+        """What a step took when one thread last ran alone."""
+
+    def note_alone(self, steps: int, seconds: float) -> None:
+        self.step_seconds = seconds / steps
+
+    def note_team(self, steps: int, seconds: float, is_crowded: bool, now: float) -> None:
+        lost = 0.0 if self.step_seconds is None else seconds - steps * self.step_seconds
+        is_due = is_crowded and lost >= 0
+        self.seconds = min(2 * (self.seconds + lost) + LEAST_SOLO_SECONDS, MOST_SOLO_SECONDS) if is_due else 0.0
+        self.until = now + self.seconds
+
+
 class _Team:
     def __init__(self, engine: Engine, wishes: Wishes) -> None:
         self.engine, self.wishes, self.wiring = engine, wishes, engine.wiring
         self.cells = _cells(engine)
-        self.alone_for = self.alone_until = 0.0
+        self.solo = Solo()
         self.length = FIRST_LAUNCH_UPDATES // self.wiring.network.neurons
         """The steps of the next launch."""
         useful = sum(state.size for state in self.cells.values()) // (NEURONS_PER_THREAD * len(self.cells))
@@ -161,8 +177,8 @@ class _Team:
 
     def _run_some(self, helpers: ThreadPoolExecutor, played: dict[str, _Played], last: int, stretch: Stretch) -> None:
         begin, began, block = self.engine.step, time.perf_counter(), self.wiring.block
-        threads = 1 if began < self.alone_until else self.threads
-        solo_launches = (self.alone_until - began) / LAUNCH_SECONDS if threads < self.threads else 1.0
+        threads = 1 if began < self.solo.until else self.threads
+        solo_launches = (self.solo.until - began) / LAUNCH_SECONDS if threads < self.threads else 1.0
         end = min((begin + int(self.length * min(solo_launches, 1.0))) // block * block + block, last)
         logs = {each.name: self._log(each, played.get(each.name), end - begin) for each in self.wiring.order}
         probes = {each.name: self._probes(each, end - begin) for each in self.wiring.order}
@@ -171,9 +187,9 @@ class _Team:
         self._keep(stretch, done, logs, probes)
         self.length = min(int(done * LAUNCH_SECONDS / (now - began)), 16 * (self.length + block))
         if threads > 1:
-            is_busy = is_crowded and now - began < HICCUP_SECONDS
-            self.alone_for = min(2 * self.alone_for + HICCUP_SECONDS / 2, SOLO_SECONDS) if is_busy else 0.0
-            self.alone_until = now + self.alone_for
+            self.solo.note_team(done, now - began, is_crowded, now)
+        else:
+            self.solo.note_alone(done, now - began)
 
     def _is_kept(self, name: str) -> bool:
         return self.wishes.spikes is None or name in self.wishes.spikes

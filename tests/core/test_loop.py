@@ -64,7 +64,7 @@ def test_the_loop_equals_the_engine(name, monkeypatch):
         "MOST_DRAWN": 40_000,
     }.items():
         monkeypatch.setattr(team, setting, value)
-    monkeypatch.setattr(team, "SOLO_SECONDS", 0.02)
+    monkeypatch.setattr(team, "MOST_SOLO_SECONDS", 0.02)
     for threads, peaks in ((1, True), (1, False), (2, False), (4, False)):
         monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", threads)
         found = simulate(made, stimulus, ["cells"], peaks)
@@ -95,3 +95,25 @@ def test_poisson_counts_are_numpy_s(rate):
     expected = np.random.default_rng([3, 0]).poisson(rate, (100, 2000))
     expected[:2] = expected[90:] = 0
     np.testing.assert_array_equal(nmc.run(builder.build(noise), steps=100).output[0], expected)
+
+
+@pytest.mark.parametrize(
+    ("team_seconds", "is_crowded", "goes_alone"), [(0.08, True, True), (0.0006, True, False), (0.08, False, False)]
+)
+def test_one_thread_goes_on_alone_if_a_lost_core_made_the_team_slower(team_seconds, is_crowded, goes_alone):
+    solo = team.Solo()
+    solo.note_alone(steps=1000, seconds=0.1)
+    solo.note_team(10, team_seconds, is_crowded, now=5.0)
+    assert solo.until > 5.0 + team_seconds if goes_alone else solo.until == 5.0
+
+
+def test_alike_neurons_differ_from_the_engine_s_only_in_negligible_values(monkeypatch):
+    builder = nmc.NetworkBuilder()
+    kick, cells = builder.input("kick", 1), builder.add("cells", 128, nmc.CubaLIF(current_decay=0.01, decay=0.02))
+    builder.dense(kick, cells, np.linspace(-1, 2, 128)[:, None])
+    made, stimulus = builder.build(cells), Raster.from_dense(np.eye(200, 1)[None])
+    expected = simulate(made, stimulus, ["cells"]).voltages["cells"]
+    monkeypatch.setattr(team, "LEAST_CALLS", 0)
+    found = simulate(made, stimulus, ["cells"], peaks=False).voltages["cells"]
+    np.testing.assert_allclose(found, expected, rtol=0, atol=1e-180)
+    assert not found[0, -1].any()
