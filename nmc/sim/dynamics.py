@@ -16,7 +16,7 @@ class Dynamics(ABC):
     """The state of one population during one sample."""
 
     voltage: Array = np.zeros(0)
-    """Empty for a model that has none."""
+    """Empty for a model that has none. Never a view of another array, from which a copy of the state would part it."""
 
     @abstractmethod
     def advance(self, drive: Array, out: Array) -> None:

@@ -214,11 +214,13 @@ class Engine:
                 continue
             if before[name].size != network[name].size:
                 raise InputError(f"population {name!r} cannot change its size during a run")
+            ring = self.rings[name]
             if before[name].model is network[name].model:
                 other.states[name] = self.states[name]
             else:
                 state.resume(self.states[name])
-            other.rings[name] = _with_pending(self.rings[name], other.rings[name].shape, other.wiring.block, self.step)
+                ring = ring[:, : network[name].model.receptors]
+            other.rings[name] = _with_pending(ring, other.rings[name].shape, other.wiring.block, self.step)
         for key in other.learners.keys() & self.learners.keys():
             if other.wiring.plastic[key].given is self.wiring.plastic[key].given:
                 other.learners[key] = self.learners[key]

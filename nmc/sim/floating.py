@@ -40,12 +40,15 @@ class _Tiled(Dynamics):
         return self.read("v")
 
     def read(self, name: str) -> Array:
-        if name not in self.variables:
-            raise InputError(f"the neuron has no variable {name!r}; it has {', '.join(self.variables)}")
-        return updates.field(*self.variables[name], self.size)
+        return updates.field(*self._place(name), self.size)
 
     def write(self, name: str, values: Parameter) -> None:
-        updates.fill(*self.variables[name], values)
+        updates.fill(*self._place(name), values)
+
+    def _place(self, name: str) -> tuple[Array, int]:
+        if name not in self.variables:
+            raise InputError(f"the neuron has no variable {name!r}; it has {', '.join(self.variables)}")
+        return self.variables[name]
 
     def resume(self, previous: Dynamics) -> None:
         """Each synapse keeps the inputs that it has had, which its new gain and onset then apply to."""

@@ -72,8 +72,10 @@ class _Integer(Dynamics):
         self.kernel = _kernel(model.arithmetic)
         self.table = parameter_table(*(getattr(model, name) for name in _COLUMNS), dtype=np.int64)
         self.states = np.zeros((size, STATE_FIELDS), np.int64)
-        self.voltage = self.states[:, VOLTAGE]
         self.step = 0
+
+    def voltages(self) -> Array:
+        return self.states[:, VOLTAGE].copy()
 
     def advance(self, drive: Array, out: Array) -> None:
         self.kernel(self.table, self.states, self.step, drive, out)

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import nmc
+from nmc.errors import InputError
 from nmc.ir.arrays import owners
 from nmc.ir.spikes import Raster
 from nmc.sim.exactness import learning_differences
@@ -168,3 +169,35 @@ def test_a_rule_that_does_not_fit_its_projection_is_refused():
         plastic(replace(PAIRS, lead=-3))
     with pytest.raises(nmc.InputError, match=r"pre_decay of STDP is 20; it must lie in 0\.\.1"):
         replace(PAIRS, pre_decay=20)
+
+
+def test_input_under_way_to_a_receptor_that_a_change_removes_is_dropped():
+    def network(receptors):
+        builder = nmc.NetworkBuilder()
+        model = nmc.Neuron(synapses=(nmc.Synapse(),) * receptors, membrane=nmc.Linear(), firing=None)
+        line, total = builder.input("line", 1), builder.add("total", 1, model)
+        for receptor in range(receptors):
+            builder.dense(line, total, np.full((1, 1), 10.0**receptor), delay=2, receptor=receptor)
+        return builder.build(total)
+
+    simulation = nmc.Simulation(network(3))
+    simulation.run(Raster.from_dense(np.ones((1, 1, 1))))
+    simulation.change(network(2))
+    assert simulation.run(3).output.ravel().tolist() == [0, 11, 11]
+    with pytest.raises(InputError, match="no variable 'w'; it has v"):
+        simulation.write("total", "w", 1.0)
+
+
+@pytest.mark.parametrize("target", ["loihi", "spinnaker", "spinnaker2"])
+def test_a_fork_of_a_chip_has_its_own_voltages(target):
+    builder = nmc.NetworkBuilder()
+    line, cells = builder.input("line", 1), builder.add("cells", 1, nmc.LIF(decay=0.9, threshold=1.0))
+    builder.dense(line, cells, np.full((1, 1), 0.3), delay=1)
+    spikes = np.ones((1, 20, 1))
+    simulation = nmc.Simulation(nmc.compile(builder.build(cells), target, inputs=spikes).network)
+    copied, own = (
+        each.run(Raster.from_dense(spikes), [("cells", "v")]).voltages["cells"]
+        for each in (simulation.fork(), simulation)
+    )
+    assert np.ptp(own) > 0
+    np.testing.assert_array_equal(copied, own)

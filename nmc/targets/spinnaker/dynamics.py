@@ -48,7 +48,9 @@ class FixedPointDynamics(Dynamics):
         varied = any(np.ndim(part) for value in constants.values() for part in _sides(value))
         self.parts, self.constants = parts, _filled(CONSTANTS, constants, size if varied else 1)
         self.state = _filled(STATE, initial, size)
-        self.voltage = self.state["v"]
+
+    def voltages(self) -> Array:
+        return self.state["v"].copy()
 
     def advance(self, drive: Array, out: Array) -> None:
         _advance(self.parts, self.constants, self.state, drive, out)

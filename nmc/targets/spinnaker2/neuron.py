@@ -73,11 +73,10 @@ class _Float32(Dynamics):
         self.model = model
         self.table = parameter_table(*(getattr(model, name) for name in PARAMETERS), dtype=np.float32)
         self.states = np.zeros((size, RESTING + 1), np.float32)
-        self.voltage = self.states[:, VOLTAGE]
-        self.voltage[:] = model.v_init
+        self.states[:, VOLTAGE] = model.v_init
 
     def voltages(self) -> Array:
-        return self.voltage.astype(np.float64)
+        return self.states[:, VOLTAGE].astype(np.float64)
 
     def advance(self, drive: Array, out: Array) -> None:
         _advance(self.table, self.states, self.model.subtracts, self.model.readout, drive, out)
