@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from typing import Any
 
 import numpy as np
+from neo import Segment
 from pyNN import recording
 
 from nmc.frontends.cells import Cell
@@ -21,6 +22,7 @@ class Recorder(recording.Recorder):
 
     def __init__(self, *given: Any, **named: Any) -> None:
         super().__init__(*given, **named)
+        self.cache: Any
         self._cells: dict[str, Array] = {}
         """For each variable but spikes, the places of the cells that record it."""
         self.start_over()
@@ -36,6 +38,27 @@ class Recorder(recording.Recorder):
         """PyNN would take "all" for the names of three variables."""
         names = self.population.celltype.recordable if variables == "all" else variables
         return super()._localize_variables(names, locations)
+
+    def get(
+        self, variables: Any, gather: bool = False, filter_ids: Any = None, clear: bool = False, **more: Any
+    ) -> Any:
+        """Asked for some variables, PyNN 0.13 erases the runs before a reset. So it gets empty segments for those."""
+        if variables == "all":
+            return super().get(variables, gather, filter_ids, clear, **more)
+        cache, earlier = self.cache, list(self.cache)
+        self.cache = [Segment(s.name, s.description, rec_datetime=s.rec_datetime, **s.annotations) for s in earlier]
+        try:
+            block = super().get(variables, gather, filter_ids, clear, **more)
+        finally:
+            self.cache = cache
+        if clear:
+            cache.clear()
+        names = {variable.name for variable in self._localize_variables(variables, None)}
+        for segment, whole in zip(block.segments, earlier, strict=False):
+            segment.analogsignals = [signal for signal in whole.analogsignals if signal.name in names]
+            if "spikes" in names:
+                segment.spiketrains = whole.spiketrains
+        return block
 
     def _record(self, variable: Any, new_ids: Any, sampling_interval: float | None = None) -> None:
         if variable.name == "spikes":

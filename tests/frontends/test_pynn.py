@@ -430,3 +430,20 @@ def test_a_spike_that_only_a_change_explains_does_not_fail_the_build():
     assert trains(cell) == [[201.0]]
     sim.run(300.0)
     assert sim.get_build().report.verification.exact
+
+
+def test_asking_for_one_variable_keeps_the_runs_before_a_reset():
+    sim.setup(timestep=1.0, target=None)
+    cells = sim.Population(1, sim.IF_curr_exp())
+    cells.record(["v", "gsyn_exc", "spikes"])
+    for initial in (-40.0, -70.0):
+        cells.initialize(v=initial)
+        sim.run(5.0)
+        sim.reset(annotations={"initial": initial})
+    for clear in (False, True):
+        assert [trains(cells, segment) for segment in (0, 1)] == [[[1.0]], [[]]]
+        segments = cells.get_data("v", clear=clear).segments
+        assert [[float(signal[0, 0]) for signal in each.analogsignals] for each in segments] == [[-40], [-70]]
+        assert [(each.annotations["initial"], len(each.spiketrains)) for each in segments] == [(-40, 0), (-70, 0)]
+    sim.run(1.0)
+    assert len(cells.get_data("v").segments) == 1
