@@ -202,3 +202,27 @@ def test_learnt_weights_come_back_and_the_network_is_saved_whole(tmp_path):
     assert not np.array_equal(start, end)
     frozen = replace(network, projections=tuple(replace(p, plasticity=None) for p in network.projections))
     assert not np.array_equal(nmc.run(frozen, inputs).output, nmc.run(network, inputs).output)
+
+
+def one_neuron(model, weight=1.0):
+    builder = nmc.NetworkBuilder()
+    source, cell = builder.input("in", 1), builder.add("cell", 1, model)
+    builder.dense(source, cell, [[weight]])
+    return builder.build(cell)
+
+
+@pytest.mark.parametrize("value", [0.9, -1.0])
+def test_an_input_that_is_no_count_of_spikes_is_refused(value):
+    with pytest.raises(nmc.InputError, match="fractions or negative values"):
+        nmc.run(one_neuron(nmc.OdinNeuron(threshold=1)), np.full((5, 1), value))
+
+
+@pytest.mark.parametrize("steps", [1.5, -1])
+def test_bistability_counts_steps(steps):
+    with pytest.raises(nmc.InputError, match="bistability is a whole number of steps"):
+        nmc.SDSP(bistability=steps)
+
+
+def test_a_neuron_without_weights_or_threshold_has_a_scale():
+    build = nmc.map(one_neuron(nmc.IF(0.0), 0.0), "odin", inputs=np.ones((5, 1)), approximate=True)
+    assert build.network["cell"].model.threshold == 1

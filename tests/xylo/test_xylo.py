@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -203,3 +204,12 @@ def test_a_neuron_that_outgrows_its_profile_on_the_chip_gets_a_smaller_scale():
     builder.dense(pool, out, [[1.0]])
     build = nmc.compile(builder.build(out), "xylo", inputs=np.ones((1, 10_000, 1)), min_fidelity=0)
     assert build.report.verification.exact
+
+
+def test_an_output_that_is_named_twice_takes_its_neurons_once(tmp_path):
+    network = plain()
+    nmc.compile(replace(network, outputs=network.outputs * 2), "xylo", inputs=spikes(), out=tmp_path)
+    first, second = np.split(nmc.run(tmp_path, spikes()).output, 2, axis=2)
+    assert first.any()
+    assert np.array_equal(first, second)
+    assert np.load(tmp_path / "config/xylo.npz")["weights_out"].shape == (20, 4)

@@ -19,19 +19,10 @@ from nmc.ir.network import Network
 from nmc.ir.projections import Sparse
 from nmc.sim.network import Run
 from nmc.targets.odin import files
-from nmc.targets.odin.neuron import BISTABILITY, LEAK, NEURON, SDSP, CoreState, OdinNeuron, play
+from nmc.targets.odin.neuron import BISTABILITY, LEAK, NEURON, PARAMETERS, SDSP, CoreState, OdinNeuron, play
 from nmc.targets.odin.settings import ROWS
 
 UNWRITTEN = -1
-PARAMETERS = (
-    "threshold",
-    "leak",
-    "learning_voltage",
-    "least_calcium",
-    "depression_end",
-    "potentiation_end",
-    "calcium_period",
-)
 
 
 class Memories:
@@ -78,9 +69,8 @@ class Memories:
         wanted = {files.GATE: 0, files.OPEN_LOOP: 0} | self.form.fixed_registers
         wanted |= {files.HIGHEST_NEURON: neurons - 1} if self.tiny else {}
         signs = () if self.tiny else range(files.FIRST_SIGNS, files.FIRST_SIGNS + ROWS // files.SIGNS_PER_REGISTER)
-        if any(self.registers.get(r) != value for r, value in wanted.items()) or not self.registers.keys() >= set(
-            signs
-        ):
+        is_wrong = any(self.registers.get(register) != value for register, value in wanted.items())
+        if is_wrong or any(register not in self.registers for register in signs):
             yield "a register is unset, or has a value under which the core would not run the network"
         visited, rows = neurons if self.tiny else ROWS, [*range(neurons), *fired_rows]
         if (self.neuron_bytes[:visited] == UNWRITTEN).any() or (self.nibbles[rows, :visited] == UNWRITTEN).any():

@@ -5,12 +5,13 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import ClassVar, cast
 
 import numpy as np
 
 from nmc.errors import FitError
 from nmc.ir.arrays import Array
+from nmc.ir.features import rest
 from nmc.ir.findings import Findings
 from nmc.ir.network import Network, Population
 from nmc.ir.neurons import Neuron
@@ -54,7 +55,7 @@ class ToOdinNeurons(Pass):
         if variant(tiny).rows_have_signs:
             lowered, weight = _with_twins(lowered, weight)
         lowered = _wired(lowered, weight, np.zeros(weight.shape, bool))
-        Crossbar.of(lowered)
+        Crossbar.of(lowered)  # refuses what does not fit, before the fitting takes its time
         if program.approximate:
             lowered = _fitted(program, lowered)
         rounding = tuple(entry for account in accounts.values() for entry in account.entries)
@@ -71,13 +72,13 @@ def _check_native(network: Network, tiny: bool) -> None:
 
 def _rounded(network: Network, population: Population, weight: Array, account: Account, tiny: bool) -> OdinNeuron:
     """Rounds the population's columns of `weight` in place. Voltages are counted from the reset."""
-    numbers, columns = population.model.parameters(), network.span(population.name)
-    subtracts = numbers["firing.reset"] != "value"
-    rest = 0.0 if subtracts else numbers["firing.reset_value"]
-    threshold = np.broadcast_to(numbers["firing.threshold"] - rest, population.size)
-    bias = numbers["membrane.bias"] - (1 - numbers["membrane.decay"]) * rest
+    model, columns = cast(Neuron, population.model), network.span(population.name)
+    numbers = model.parameters()
+    threshold = np.broadcast_to(numbers["firing.threshold"] - rest(model), population.size)
+    bias = numbers["membrane.bias"] - (1 - numbers["membrane.decay"]) * rest(model)
     heaviest = np.maximum(np.abs(weight[:, columns]).max(axis=0), np.abs(bias))
-    scale = 1 / np.maximum(heaviest / HEAVIEST, threshold * max(THRESHOLD_FACTORS) / variant(tiny).highest_voltage)
+    unit = np.maximum(heaviest / HEAVIEST, threshold * max(THRESHOLD_FACTORS) / variant(tiny).highest_voltage)
+    scale = 1 / np.where(unit > 0, unit, 1.0)
     wanted = weight[:, columns] * scale
     weight[:, columns] = np.rint(wanted)
     for projection in network.into(population.name):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from numbers import Integral
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -21,15 +22,15 @@ LEAK, BISTABILITY = -1, -2
 MOST_CALCIUM = 7
 LONGEST_CASCADE = 100_000
 """An event that sets off more spikes than this is taken never to end."""
-NEURON = np.dtype(
-    [
-        (name, np.int32)
-        for name in (
-            *("threshold", "leak", "learning_voltage", "least_calcium", "depression_end", "potentiation_end"),
-            *("calcium_period", "voltage", "calcium", "leaks_counted", "lost"),
-        )
-    ]
-)
+LEARNING_LIMITS = {
+    "learning_voltage": 255,
+    "least_calcium": MOST_CALCIUM,
+    "depression_end": MOST_CALCIUM,
+    "potentiation_end": MOST_CALCIUM,
+    "calcium_period": 31,
+}
+PARAMETERS = ("threshold", "leak", *LEARNING_LIMITS)
+NEURON = np.dtype([(name, np.int32) for name in (*PARAMETERS, "voltage", "calcium", "leaks_counted", "lost")])
 
 
 @stored_as("odin-neuron")
@@ -55,8 +56,7 @@ class OdinNeuron(Model):
     def __post_init__(self) -> None:
         chip = variant(self.tiny)
         ranges = {"threshold": (1, chip.highest_voltage), "leak": (0, MOST_LEAK), "bias": (chip.lightest, HEAVIEST)}
-        learning = {"learning_voltage": 255, "least_calcium": 7, "depression_end": 7, "potentiation_end": 7}
-        ranges |= {name: (0, most * (not self.tiny)) for name, most in (learning | {"calcium_period": 31}).items()}
+        ranges |= {name: (0, most * (not self.tiny)) for name, most in LEARNING_LIMITS.items()}
         for name, (least, most) in ranges.items():
             if not np.isin(getattr(self, name), np.arange(least, most + 1)).all():
                 raise InputError(f"on {chip.name}, {name} is a whole number from {least} to {most}")
@@ -79,6 +79,10 @@ class SDSP(Plasticity):
     feature: ClassVar[Feature] = Feature.SDSP
     bistability: int = 0
     """Every so many steps, a weight of 4 or more rises by 1 and any other falls by 1. 0 means never."""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.bistability, Integral) or self.bistability < 0:
+            raise InputError(f"bistability is a whole number of steps, at least 0, not {self.bistability!r}")
 
     def fault(self, weight: Array, least_delay: int) -> str | None:
         return None if np.isin(weight, np.arange(HEAVIEST + 1)).all() else "needs whole weights from 0 to 7 for SDSP"

@@ -70,6 +70,8 @@ class Crossbar:
     def events(self, spikes: Raster) -> tuple[Array, Array]:
         """For one sample of all the sources' spikes side by side: the step of each event, and the event."""
         counts, steps = spikes.value.astype(np.int64), np.arange(spikes.steps)
+        if (counts != spikes.value).any() or (counts < 0).any():
+            raise InputError("the inputs hold fractions or negative values, but ODIN's neurons take spikes")
         fired = self.rows[self.slot < 0][np.repeat(spikes.neuron, counts)].ravel()
         fired_at = np.repeat(owners(spikes.start), 2 * counts)
         settling = steps[self.bistability - 1 :: self.bistability] if self.bistability else steps[:0]

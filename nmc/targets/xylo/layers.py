@@ -39,7 +39,7 @@ class Layers(NamedTuple):
         recurrent = edges.take((layer[edges.pre] == HIDDEN) & (layer[edges.post] == HIDDEN))
         to_outputs = edges.take(layer[edges.post] == OUTPUT)
         hidden = _in_order(np.flatnonzero(layer == HIDDEN), from_inputs.post, to_outputs.pre, core)
-        outputs = network.numbers(network.outputs)
+        outputs = network.numbers(dict.fromkeys(network.outputs))
         return cls(np.flatnonzero(layer == INPUT), hidden, outputs, from_inputs, recurrent, to_outputs)
 
 
