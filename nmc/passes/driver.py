@@ -47,10 +47,11 @@ class Driver:
         program = replace(program, demands=demands).with_notes(*demands.notes)
         _check_port(program)
         try:
-            program = self._all_at_once(program)
-        except MachineTooSmall as refusal:
-            program.chip.take_oversized(refusal)
-        mapped = self._stage("schedule").run(program)
+            placed = self._all_at_once(program)
+        except MachineTooSmall as too_small:
+            mapped = self._oversized(program, too_small)
+        else:
+            mapped = self._stage("schedule").run(placed)
         if program.chip.cost.delivery == "tree" and mapped.placement.trees is None:
             raise InputError(f"{program.chip.kind} has no multicast routers, so cost.delivery cannot be tree")
         return mapped
@@ -64,6 +65,18 @@ class Driver:
             self._stage("route"),
         )
         return InTurn(passes).run(program)
+
+    def _oversized(self, program: Program, too_small: MachineTooSmall) -> Program:
+        """The schedule stage may take a network that does not fit, and then makes its clusters and places itself."""
+        program.chip.take_oversized(too_small)
+        usual = {str(step) for _, step in Pipeline()}
+        chosen = [step.name for step in (*self.pipeline.partition, *self.pipeline.place) if str(step) not in usual]
+        if chosen:
+            program = program.with_notes(f"{', '.join(chosen)} went unused, since the network does not fit at once")
+        mapped = self._stage("schedule").run(program)
+        if mapped.mapping is None:
+            raise too_small
+        return mapped
 
     def _stage(self, stage: Stage) -> Pass:
         passes: list[Pass] = [_Watched(self, stage, step) for step in self.pipeline[stage]]

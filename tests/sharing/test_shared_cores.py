@@ -256,3 +256,13 @@ def test_a_shared_core_has_the_area_of_one_and_the_work_of_all_its_clusters():
     metrics = nmc.map(network()[0], settings=settings).metrics
     assert (metrics["cores"], metrics["area_mm2"]) == (1, 1.5)
     assert metrics["busiest_core_ns"] == pytest.approx(2.0 * (20 + 50 + 40 + 8))
+
+
+def test_passes_that_sharing_leaves_unused_are_named():
+    def notes(**choices):
+        return " ".join(nmc.map(network()[0], settings=DRAM | SMALL, **choices).report.notes)
+
+    assert "kl, anneal went unused" in notes(partitioner="kl", placer="anneal")
+    assert "unused" not in notes()
+    with pytest.raises(nmc.FitError, match="needs 118 neurons"):
+        notes(passes="schedule=")
