@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -48,13 +48,22 @@ def load(source: Any, *, need_models: bool = True, **options: Any) -> Network:
         InputError: The source is unreadable or ambiguous. The message names any option that settles it.
     """
     given = ReadOptions.of(options)
-    with files.about(source) if isinstance(source, str | os.PathLike) else nullcontext():
+    with _naming(source):
         return _network(_read(source, given, need_models), given)
+
+
+def _naming(source: Any) -> AbstractContextManager[None]:
+    return files.about(source) if isinstance(source, str | os.PathLike) else nullcontext()
+
+
+def _libraries(source: Any) -> set[str]:
+    """The packages of its class and of those that it derives from. None has to be imported to tell."""
+    return {kind.__module__.partition(".")[0] for kind in type(source).__mro__}
 
 
 def read_source(source: Any, options: ReadOptions) -> Network | Edges:
     """Like `load`, but a graph stays a list of edges."""
-    with files.about(source) if isinstance(source, str | os.PathLike) else nullcontext():
+    with _naming(source):
         return _read(source, options, need_models=False)
 
 
@@ -79,7 +88,7 @@ def traced(source: Any, inputs: Any, options: Mapping[str, Any]) -> Any:
 
 def nir_tree(source: Any) -> files.Tree | None:
     """What a NIR graph or file holds. None for any other source."""
-    if any(kind.__module__.partition(".")[0] == "nir" for kind in type(source).__mro__):
+    if "nir" in _libraries(source):
         return {"node": source.to_dict()}
     if not isinstance(source, str | os.PathLike) or not (path := Path(source)).is_file():
         return None
@@ -93,7 +102,7 @@ def _network(found: Network | Edges, options: ReadOptions) -> Network:
 
 
 def _from_object(source: Any, options: ReadOptions, need_models: bool) -> Network | Edges:
-    libraries = {kind.__module__.partition(".")[0] for kind in type(source).__mro__}
+    libraries = _libraries(source)
     if isinstance(source, Network):
         return source
     if "nir" in libraries:

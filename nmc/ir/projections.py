@@ -172,9 +172,12 @@ class Conv(Projection):
     def rows(self) -> Rows:
         return convolution_rows(self.weight, self.input_shape, self.taps(0), self.taps(1), int(self.delay))
 
+    def window(self, axis: int) -> int:
+        """The inputs from a kernel's first tap to its last, along y (0) or x (1)."""
+        return int((self.weight.shape[2 + axis] - 1) * self.dilation[axis] + 1)
+
     def _extent(self, axis: int) -> int:
-        window = (self.weight.shape[2 + axis] - 1) * self.dilation[axis] + 1
-        return int((self.input_shape[1 + axis] + sum(self.padding[axis]) - window) // self.stride[axis] + 1)
+        return int((self.input_shape[1 + axis] + sum(self.padding[axis]) - self.window(axis)) // self.stride[axis] + 1)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

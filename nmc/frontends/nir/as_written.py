@@ -8,14 +8,14 @@ import numpy as np
 
 from nmc.frontends.files import Tree
 from nmc.frontends.linear import to_scipy
-from nmc.frontends.nir.graph import NEURONS, Graph, Node, flatten
+from nmc.frontends.nir.graph import CONVOLUTIONS, DENSE, NEURONS, Graph, Node, flatten
 from nmc.frontends.nir.layers import Layer, infer_layers
 from nmc.frontends.nir.wiring import stateless_order
 from nmc.ir.projections import Conv
 from nmc.sim.network import Run
 from nmc.sim.neurobench import Connection, Layers, by_step, effective_fan_out
 
-WEIGHTED = ("Affine", "Linear", "Conv1d", "Conv2d")
+WEIGHTED = (*DENSE, *CONVOLUTIONS)
 
 
 def layers_as_written(tree: Tree) -> Layers:

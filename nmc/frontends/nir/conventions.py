@@ -112,18 +112,19 @@ def _sinabs(neurons: Neurons, dt: float) -> dict[str, Any]:
     if dt != 1 and np.min(neurons.tau) >= 1:
         raise InputError(f"Sinabs counts tau in steps, so the time step is 1 and not {dt:g}; leave out --dt")
     decay = np.exp(-dt / neurons.tau)
-    found = {"decay": decay, "gain": neurons.r * (1 - decay), "bias": neurons.v_leak * (1 - decay)}
-    if neurons.tau_syn is not None:
-        found["current_decay"] = np.exp(-dt / neurons.tau_syn)
-        found["current_gain"] = neurons.w_in * found["current_decay"]
-    return found
+    return _exponential(neurons, dt, decay, gain=neurons.r * (1 - decay))
 
 
 def _rockpool(neurons: Neurons, dt: float) -> dict[str, Any]:
     if neurons.tau is None:
         return {"gain": neurons.r}
     decay = np.exp(-dt / neurons.tau)
-    found = {"decay": decay, "gain": _tidy(neurons.r * dt / neurons.tau / decay), "bias": neurons.v_leak * (1 - decay)}
+    return _exponential(neurons, dt, decay, gain=_tidy(neurons.r * dt / neurons.tau / decay))
+
+
+def _exponential(neurons: Neurons, dt: float, decay: Any, gain: Any) -> dict[str, Any]:
+    """Sinabs and Rockpool let a step's input decay with the current."""
+    found = {"decay": decay, "gain": gain, "bias": neurons.v_leak * (1 - decay)}
     if neurons.tau_syn is not None:
         found["current_decay"] = np.exp(-dt / neurons.tau_syn)
         found["current_gain"] = neurons.w_in * found["current_decay"]

@@ -17,10 +17,12 @@ from nmc.errors import InputError, bulleted
 from nmc.frontends.files import check_bytes
 from nmc.frontends.nir.conventions import FIXED_DT
 from nmc.frontends.nir.graph import MARK
+from nmc.frontends.nir.layers import Shape
 from nmc.frontends.nir.readings import RECORDED
-from nmc.frontends.nir.shapes import Shape, Shapes, by_channel, is_1d, nir_padding, pool_kind
+from nmc.frontends.nir.shapes import Shapes, by_channel, is_1d, nir_padding, pool_kind
 from nmc.ir.arrays import Array, owners
 from nmc.ir.decoding import BY_TOTALS
+from nmc.ir.features import outside_unit_range
 from nmc.ir.network import Network, Population
 from nmc.ir.neurons import Input, Neuron, PartialSum, Unmodelled
 from nmc.ir.parts import Firing, Linear, Synapse
@@ -96,7 +98,7 @@ def _obstacle(population: Population, network: Network) -> str | None:
         return f"{name} has two synaptic gains, and a NIR neuron has one"
     if beyond := network.features(population.name) - _HELD:
         return f"{name} has {', '.join(sorted(beyond))}, for which NIR has no node"
-    if any(np.min(part.decay) < 0 or np.max(part.decay) > 1 for part in (model.membrane, synapses[0])):
+    if any(outside_unit_range(part.decay) for part in (model.membrane, synapses[0])):
         return f"{name} has a decay outside 0..1"
     return None
 

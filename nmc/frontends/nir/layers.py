@@ -221,10 +221,10 @@ def _convolution(node: Node, shape: Shape) -> Layer:
         raise InputError(f"weight {weight.shape} takes {channels} channels of {spatial}, but the signal is {shape}")
     weight = weight if axes == 2 else weight[:, :, None]
     stride, dilation = _pair(node, "stride", 1), _pair(node, "dilation", 1)
-    reach = [(extent - 1) * step + 1 for extent, step in zip(weight.shape[2:], dilation, strict=True)]
-    padding = _padding(node, reach, stride)
+    window = [(extent - 1) * step + 1 for extent, step in zip(weight.shape[2:], dilation, strict=True)]
+    padding = _padding(node, window, stride)
     image = (channels, spatial[0] if axes == 2 else 1, spatial[-1])
-    _check_window(image, reach, padding)
+    _check_window(image, window, padding)
     geometry: dict[str, Any] = {"stride": stride, "padding": padding, "dilation": dilation, "groups": groups}
     conv = Conv(source="", target="", weight=weight, input_shape=image, **geometry)
     shape = _bounded((len(weight), *conv.output_shape[-axes:]))
@@ -240,7 +240,12 @@ def _regrouped(weight: Array, groups: int) -> tuple[Array, int]:
     return (blocks, groups) if np.count_nonzero(blocks) == np.count_nonzero(weight) else (weight, 1)
 
 
-def _padding(node: Node, reach: list[int], stride: tuple[int, int]) -> tuple[tuple[int, int], ...]:
+def same_padding(window: int) -> tuple[int, int]:
+    """Before and after, so that a stride of 1 keeps the size."""
+    return (window - 1) // 2, window // 2
+
+
+def _padding(node: Node, window: list[int], stride: tuple[int, int]) -> tuple[tuple[int, int], ...]:
     given = node.fields.get("padding")
     if not isinstance(given, str):
         return tuple((amount, amount) for amount in _pair(node, "padding", 0, least=0))
@@ -248,12 +253,12 @@ def _padding(node: Node, reach: list[int], stride: tuple[int, int]) -> tuple[tup
         raise InputError(f"padding is {given!r}; NIR has numbers, 'same' and 'valid'")
     if given == "same" and stride != (1, 1):
         raise InputError("padding 'same' with a stride means different things to different tools; give it in numbers")
-    return tuple(((extent - 1) // 2, extent // 2) if given == "same" else (0, 0) for extent in reach)
+    return tuple(same_padding(extent) if given == "same" else (0, 0) for extent in window)
 
 
-def _check_window(image: Shape, reach: list[int], padding: tuple[tuple[int, int], ...]) -> None:
-    if any(extent > size + sum(pad) for size, extent, pad in zip(image[1:], reach, padding, strict=True)):
-        raise InputError(f"its window {tuple(reach)} is larger than its input {image[1:]}")
+def _check_window(image: Shape, window: list[int], padding: tuple[tuple[int, int], ...]) -> None:
+    if any(extent > size + sum(pad) for size, extent, pad in zip(image[1:], window, padding, strict=True)):
+        raise InputError(f"its window {tuple(window)} is larger than its input {image[1:]}")
 
 
 def _pool(node: Node, shape: Shape) -> Layer:

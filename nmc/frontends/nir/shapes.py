@@ -11,10 +11,10 @@ from typing import Literal
 
 import numpy as np
 
+from nmc.frontends.nir.layers import Shape, same_padding
 from nmc.ir.network import Network
 from nmc.ir.projections import Conv, Projection, Sparse
 
-Shape = tuple[int, ...]
 Form = Literal["scale", "pool", "convolution", "matrix"]
 MOST_UNROLLED_WEIGHTS = 1 << 26
 """Where convolutions would become larger matrices than this, they stay as they are, and the type check fails."""
@@ -90,8 +90,7 @@ def _ends(conv: Conv) -> tuple[Shape, Shape]:
 
 
 def is_same(conv: Conv) -> bool:
-    reach = [(extent - 1) * step for extent, step in zip(conv.weight.shape[2:], conv.dilation, strict=True)]
-    return conv.stride == (1, 1) and conv.padding == tuple((total // 2, total - total // 2) for total in reach)
+    return conv.stride == (1, 1) and conv.padding == tuple(same_padding(conv.window(axis)) for axis in (0, 1))
 
 
 def nir_padding(conv: Conv) -> tuple[int, int] | str | None:

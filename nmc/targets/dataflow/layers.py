@@ -80,8 +80,7 @@ def _edges(projection: Projection, source: int, shapes: dict[str, Shape]) -> Ite
 
 
 def _window(conv: Conv, axis: int) -> Window:
-    size = (conv.weight.shape[2 + axis] - 1) * conv.dilation[axis] + 1
-    return Window(size, conv.stride[axis], conv.padding[axis][0])
+    return Window(conv.window(axis), conv.stride[axis], conv.padding[axis][0])
 
 
 def _multiplications(projection: Projection) -> int:

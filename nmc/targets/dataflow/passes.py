@@ -15,7 +15,7 @@ from nmc.passes.program import Program
 from nmc.targets.dataflow.files import Layer
 from nmc.targets.dataflow.instructions import instructions
 from nmc.targets.dataflow.layers import layers_of
-from nmc.targets.dataflow.prices import dram_floor_pj, dram_pj, sample_costs
+from nmc.targets.dataflow.prices import dram_floor_pj, dram_pj, kept_state_bits, sample_costs
 from nmc.targets.dataflow.schedule import Round
 from nmc.targets.dataflow.search import best_schedule, layer_by_layer
 from nmc.targets.dataflow.settings import Accelerator
@@ -74,7 +74,7 @@ def _scheduled(program: Program, layers: list[Layer], schedule: list[Round]) -> 
     table = instructions(layers, schedule, steps, chip.keep_state)
     costs, samples = sample_costs(table, layers, chip), program.activity.steps / steps
     stacks = [stack for turns in schedule for stack in turns.stacks]
-    state_bits = chip.keep_state * sum(layer.neurons * layer.state_bits for layer in layers)
+    state_bits = kept_state_bits(layers, chip)
     metrics = {
         "array_energy_pj": samples * costs["array_pj"],
         "buffer_energy_pj": samples * costs["buffers_pj"],

@@ -9,7 +9,7 @@ import numpy as np
 
 from nmc.ir.arrays import Array
 from nmc.targets.dataflow import files
-from nmc.targets.dataflow.files import Action, Layer, Operand, Window
+from nmc.targets.dataflow.files import Action, Layer, Window
 from nmc.targets.dataflow.settings import Accelerator
 
 
@@ -55,9 +55,14 @@ def staging_pj(loaded: Array | float, stored: Array | float, chip: Accelerator) 
     return np.asarray(loaded * chip.buffer.write_pj_per_bit + stored * chip.buffer.read_pj_per_bit)
 
 
+def kept_state_bits(layers: list[Layer], chip: Accelerator) -> int:
+    """What is read before a sample and written after it."""
+    return chip.keep_state * sum(layer.neurons * layer.state_bits for layer in layers)
+
+
 def dram_floor_pj(layers: list[Layer], steps: int, chip: Accelerator) -> float:
     """Weights, inputs, outputs and kept state must each cross once."""
-    state = chip.keep_state * sum(layer.neurons * layer.state_bits for layer in layers)
+    state = kept_state_bits(layers, chip)
     inputs = sum(_bits_read(layers, index, steps) for index, layer in enumerate(layers) if layer.is_source)
     outputs = sum(layer.neurons * layer.output_bits for layer in layers if layer.is_output and not layer.is_source)
     weights = sum(layer.weight_bits for layer in layers)
@@ -88,13 +93,11 @@ def sample_costs(instructions: Array, layers: list[Layer], chip: Accelerator) ->
     updates = batches * files.steps(instructions)
     array_ns = np.bincount(instructions["stack"], updates * price.ns)
     transfer_ns = np.bincount(instructions["stack"], loaded + stored) / chip.dram.bits_per_ns
-    is_state = instructions["operand"] == Operand.STATE
     return {
         "array_pj": float(updates @ price.array_pj),
         "buffers_pj": float(updates @ price.buffers_pj + batches @ price.state_pj)
         + float(staging_pj(loaded.sum(), stored.sum(), chip)),
         "dram_pj": float(dram_pj(loaded.sum(), stored.sum(), chip)),
-        "dram_state_pj": float(dram_pj(loaded @ is_state, stored @ is_state, chip)),
         "dram_bits": float(loaded.sum() + stored.sum()),
         "waiting_for_dram_ns": float(transfer_ns[transfer_ns > array_ns].sum()),
         "ns": float(np.maximum(array_ns, transfer_ns).sum()),

@@ -89,11 +89,11 @@ def _weighting(layers: list[Layer], steps: int, chip: Accelerator, objective: st
 
 def _cuts_outside_loops(layers: list[Layer]) -> list[int]:
     """The places between layers that no synapse crosses backwards."""
-    cuts, reach = [], -1
+    cuts, last_source = [], -1
     for index, layer in enumerate(layers):
-        if not layer.is_source and reach < index:
+        if not layer.is_source and last_source < index:
             cuts.append(index)
-        reach = max([reach, index, *(edge.source for edge in layer.edges)])
+        last_source = max([last_source, index, *(edge.source for edge in layer.edges)])
     return [*cuts, len(layers)]
 
 

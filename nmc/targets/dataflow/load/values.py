@@ -66,7 +66,7 @@ def _by_delay(projection: Projection, source: int, layers: list[Layer], target: 
 def _convolved(conv: Conv, values: Array, box: Box) -> Array:
     taken, padding, sizes = [], [], []
     for axis, outputs in enumerate((box.rows, box.columns)):
-        sizes.append((conv.weight.shape[2 + axis] - 1) * conv.dilation[axis] + 1)
+        sizes.append(conv.window(axis))
         first = outputs.start * conv.stride[axis] - conv.padding[axis][0]
         index = np.arange(first, first + (outputs.stop - outputs.start - 1) * conv.stride[axis] + sizes[axis])
         extent = values.shape[2 + axis]
