@@ -158,6 +158,30 @@ def test_what_the_engine_cannot_do_is_refused(rules, more, cause):
         compiled(*learning(*rules, **more))
 
 
+def taught_through(layers, delay):
+    """As `taught`, with the teacher's spikes passed on by layers that each have this delay."""
+    network, inputs = taught(rule := stdp(post_decay=0.9))
+    builder = nmc.NetworkBuilder()
+    lines, teacher = builder.input("lines", 4), builder.input("teacher", 1)
+    cells = builder.add("cells", 3, network["cells"].model)
+    for number in range(layers):
+        layer = builder.add(f"layer{number}", 1, nmc.LIF(0.0))
+        builder.dense(teacher, layer, np.full((1, 1), 2.0), delay=delay)
+        teacher = layer
+    builder.dense(lines, cells, np.full((3, 4), 0.125), delay=1, plasticity=rule)
+    builder.dense(teacher, cells, np.full((3, 1), 3.0), delay=1)
+    return builder.build(cells), inputs
+
+
+@pytest.mark.parametrize("target", ["loihi", "spinnaker"])
+def test_a_lag_that_would_reverse_the_rule_is_refused_and_its_remedy_works(target):
+    network, inputs = taught_through(6, delay=0)
+    with pytest.raises(nmc.FitError, match="lines -> cells learns, but its ends must run 6 steps apart"):
+        nmc.compile(network, target, inputs=inputs, approximate=True)
+    for network, inputs in (taught_through(6, delay=1), taught_through(1, delay=0)):
+        assert nmc.compile(network, target, inputs=inputs, approximate=True, effort="fast").metrics["fidelity"] > 0.99
+
+
 def test_it_needs_approximate():
     with pytest.raises(nmc.FitError, match="learns on Loihi's engine"):
         compiled(*learning(stdp()), approximate=False)

@@ -40,6 +40,7 @@ from nmc.targets.loihi.neuron import FORMATS
 from nmc.targets.loihi.passes import CountTables
 from nmc.targets.loihi.plan import StoragePlan
 from nmc.targets.loihi.tiles import shared_weight_tiles
+from nmc.targets.pairing import CheckPairing
 
 SPARSE_SHARE = 0.6
 """A synapse with an index takes over twice the memory of one without, so only a layer with this many zeros gains."""
@@ -77,7 +78,7 @@ class LoihiTarget(Target):
         prune = Prune(SPARSE_SHARE, convolutions=False)
         return Pipeline(
             target=self.kind,
-            legalise=(prune, *NEURON_PASSES, LearnFromZero(), SpikingPartialSums(), *TIMING_PASSES),
+            legalise=(prune, *NEURON_PASSES, LearnFromZero(), SpikingPartialSums(), *TIMING_PASSES, CheckPairing()),
             quantise=(ScaleByPopulation(), RoundLearning(), prune),
             partition=(Partition(), TileConvolutions(rule=shared_weight_tiles)),
             expand=(RelayBetweenChips(), CountTables()),

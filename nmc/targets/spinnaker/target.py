@@ -20,6 +20,7 @@ from nmc.passes.legalise.standard import NEURON_PASSES
 from nmc.passes.pipeline import Pipeline
 from nmc.passes.program import Program
 from nmc.targets.base import Emitted, Target
+from nmc.targets.pairing import CheckPairing
 from nmc.targets.spinnaker import boards, dynamics  # noqa: F401 (it registers the neurons' arithmetic)
 from nmc.targets.spinnaker.demands import demands
 from nmc.targets.spinnaker.emit import emit
@@ -58,7 +59,7 @@ class SpinnakerTarget(Target):
     def pipeline(self) -> Pipeline:
         return Pipeline(
             target=self.kind,
-            legalise=(Prune(), *NEURON_PASSES, Retime()),
+            legalise=(Prune(), *NEURON_PASSES, Retime(), CheckPairing(runs_back=True)),
             quantise=(RoundPoissonRates(), ToStockNeurons()),
             partition=(FillChips(),),
             expand=(AddDelayCores(),),
