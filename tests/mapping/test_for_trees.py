@@ -8,6 +8,7 @@ import pytest
 import nmc
 from nmc.ir.neurons import Unmodelled
 from nmc.ir.spikes import Activity
+from nmc.passes.partition import for_trees
 
 GROUPS, SIZE = 6, 32
 CHIPS = {
@@ -38,3 +39,28 @@ def test_a_chip_without_trees_gets_the_multilevel_search():
     network, chip = cliques(np.arange(GROUPS * SIZE)), {"core.neurons": 16}
     named, usual = (nmc.map(network, settings=chip, passes=edit).metrics for edit in ("map-for-trees", ()))
     assert named == usual
+
+
+def test_the_filled_cores_stand_if_the_search_finds_no_room(monkeypatch):
+    def refuse(problem):
+        raise nmc.FitError("no room")
+
+    monkeypatch.setattr(for_trees, "map_network", refuse)
+    network = cliques(np.arange(GROUPS * SIZE))
+    assert nmc.map(network, "spinnaker", settings=CHIPS["spinnaker"]).metrics["cores"] == GROUPS * SIZE / 4
+
+
+@pytest.mark.parametrize("changes", [{}, {"objective": "noc-energy", "bounds": {"chips": 1}}], ids=["power", "bound"])
+def test_one_more_chip_is_not_worth_a_packet(changes):
+    problems = []
+
+    def keep(problem, mapping):
+        problems.append(replace(problem, **changes))
+        return mapping
+
+    nmc.map(cliques(np.arange(GROUPS * SIZE)), "spinnaker", refiners=[keep])
+    topology = problems[0].hardware.topology(1)
+    live, (one_packet, silence) = np.flatnonzero(topology.live), np.zeros((2, *topology.neighbours.shape))
+    one_packet[0, 0] = 1
+    together = for_trees._rank(problems[0], topology, live[:2], one_packet)
+    assert together < for_trees._rank(problems[0], topology, live[[0, -1]], silence)

@@ -8,22 +8,27 @@ cheapest on its real trees wins.
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from operator import attrgetter
 from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from nmc.errors import FitError
 from nmc.ir.arrays import Array, owners
+from nmc.ir.fabric import Fabric
 from nmc.ir.mapping import Hardware, Mapping, Problem
 from nmc.ir.projections import Sparse
 from nmc.ir.topology import Topology
 from nmc.passes.base import Pass, Stage
 from nmc.passes.mapper import map_network
+from nmc.passes.objective import fixed_energy, rank
 from nmc.passes.partition.limits import legalise
 from nmc.passes.partition.shared_trees import regrouped
 from nmc.passes.place.hilbert import curve_index
 from nmc.passes.place.multicast import gather
+from nmc.passes.prices import hop_energy
 from nmc.passes.program import Program
 from nmc.passes.route.core_pairs import core_pairs
 from nmc.passes.route.multicast import grow_trees
@@ -54,14 +59,8 @@ class MapForTrees(Pass):
         return Partition().run(program) if mapping is None else program.with_mapping(mapping)
 
 
-class _Rank(NamedTuple):
-    crowding: float
-    objective: float
-    packets_pj: float
-
-
 class _Placed(NamedTuple):
-    rank: _Rank
+    rank: tuple[float, ...]
     mapping: Mapping
 
 
@@ -77,7 +76,8 @@ def _cheapest(problem: Problem) -> Mapping | None:
         return filled
     starts = [filled] if position is None else [filled, _by_position(filled, position)]
     if _hides_its_neighbours(problem) or (problem.demands.together is None and not _is_tight(problem, filled)):
-        starts.append(map_network(problem))
+        with suppress(FitError):  # on a full machine the search may find no room where filling did
+            starts.append(map_network(problem))
     placements = [min(_placements(problem, start), key=attrgetter("rank")) for start in starts]
     traffic, kind = build_traffic(problem, REGROUPING_GRAIN), _kinds(problem)
     for placed in tuple(placements):
@@ -155,18 +155,25 @@ def _placements(problem: Problem, start: Mapping) -> list[_Placed]:
         senders, targets = pairs.destinations(cores)
         trees = grow_trees(topology, cores[senders], targets, np.arange(len(senders)))
         sent = rate[senders][owners(trees.start)]
-        load = [np.bincount(trees.router, sent * (trees.links >> link & 1), 1) for link in range(topology.degree)]
-        rank = _rank(problem, np.array(load), len(cores))
-        found.append(_Placed(rank, Mapping(topology, cores[cluster].astype(np.int32))))
+        on_links = (sent * (trees.links >> link & 1) for link in range(topology.degree))
+        load = np.column_stack([np.bincount(trees.router, packets, topology.routers) for packets in on_links])
+        mapping = Mapping(topology, cores[cluster].astype(np.int32))
+        found.append(_Placed(_rank(problem, topology, cores, load), mapping))
     return found
 
 
-def _rank(problem: Problem, load: Array, cores: int) -> _Rank:
-    """`load` has the packets on each link."""
+def _rank(problem: Problem, topology: Fabric, cores: Array, load: Array) -> tuple[float, ...]:
+    """Crowded links count first, and then the bounds and the objective. `load` has each (router, link)'s packets."""
     cost, noc, steps = problem.hardware.cost, problem.hardware.noc, problem.activity.steps
-    run_ns = (noc.tick_ns or 0.0) * steps
-    crowding = max(load.max() * noc.link_interval * noc.cycle_ns / run_ns, CROWDED)
-    packets_pj = load.sum() * (cost.switch_pj + cost.link_pj)
-    total_pj = packets_pj + cores * cost.static_core_mw * run_ns
-    objective = {"cores": cores, "noc-energy": packets_pj}.get(problem.objective, total_pj)
-    return _Rank(crowding, objective, packets_pj)
+    tick_ns, chips = noc.tick_ns or 0.0, len(np.unique(topology.chip_of_core[cores]))
+    crowding = max(load.max() * noc.link_interval * noc.cycle_ns / (tick_ns * steps), CROWDED)
+    packets_pj = (load * hop_energy(topology, cost)).sum()
+    metrics = {
+        "cores": len(cores),
+        "chips": chips,
+        "chip_crossings": load[topology.leaves_chip].sum(),
+        "step_time_ns": tick_ns,
+        "noc_energy_pj": packets_pj,
+        "total_energy_pj": packets_pj + cost.static_mw(len(cores), chips) * tick_ns * steps + fixed_energy(problem),
+    }
+    return crowding, *rank(problem, metrics)
