@@ -153,7 +153,9 @@ def _file(path: Path) -> Table:
 
 
 def _preset(name: str) -> Table:
-    kind, _, variant = (name.lower(), "", "") if name.lower() in BUILT_IN else name.lower().partition("-")
+    kind, _, variant = name.lower().partition("-")
+    if variant and (name.lower() in BUILT_IN or name.lower() in _plug_ins()):  # a kind may have a hyphen too
+        kind, variant = name.lower(), ""
     table = read_toml(_home(kind) / "preset.toml")
     if not variant:
         return table
