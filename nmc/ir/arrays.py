@@ -65,6 +65,13 @@ def ranks(group: Array) -> NDArray[np.int32]:
     return rank
 
 
+def grouped(key: Array) -> dict[int, Array]:
+    """The items that have each key, with both keys and items rising."""
+    order = np.argsort(key, kind="stable")
+    first = np.flatnonzero(np.diff(key[order], prepend=key[order[:1]] - 1))
+    return dict(zip(key[order[first]].tolist(), np.split(order, first)[1:], strict=True))
+
+
 def largest_by(group: Array, values: Array | int, groups: int) -> NDArray[np.int64]:
     """The largest of each group's values, and at least 0."""
     largest = np.zeros(groups, np.int64)

@@ -8,6 +8,13 @@ import numpy as np
 
 from nmc.ir.arrays import Array, Parameter
 
+SHARE_GRAIN = 2.0**-20
+
+
+def exact_share(limit: float, neurons: Parameter) -> Parameter:
+    """What each takes where a core holds so many neurons. It is rounded down, so that sums of shares are exact."""
+    return limit / neurons // SHARE_GRAIN * SHARE_GRAIN
+
 
 @dataclass(frozen=True, eq=False)
 class Labels:

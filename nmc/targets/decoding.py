@@ -3,17 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from pydantic import BaseModel, ValidationError
 
 from nmc.errors import InputError
-from nmc.ir.arrays import Array, owners
+from nmc.ir.arrays import Array, grouped, owners
 from nmc.ir.machine import Layout
 from nmc.ir.network import Network
 from nmc.ir.projections import Sparse
 from nmc.ir.rows import Rows
 from nmc.jit import kernel
+
+Document = TypeVar("Document", bound=BaseModel)
+
+
+def parsed(kind: type[Document], text: bytes) -> Document:
+    """JSON that must have this form. An error names the first place where it does not."""
+    try:
+        return kind.model_validate_json(text)
+    except ValidationError as invalid:
+        error = invalid.errors(include_input=False)[0]
+        raise InputError(f"{'.'.join(map(str, error['loc'])) or 'the text'}: {error['msg']}") from None
 
 
 def neuron_at(layout: Layout, core: Array, slot: Array) -> Array:
@@ -34,9 +46,8 @@ def projections_from_edges(
     population = owners(network.start)
     shape = (len(network.populations), len(network.populations), int(receptor.max(initial=0)) + 1)
     kind = np.ravel_multi_index((population[pre], population[post], receptor), shape)
-    order = np.argsort(kind, kind="stable")
     projections = []
-    for mine in np.split(order, np.flatnonzero(np.diff(kind[order], prepend=-1)))[1:]:
+    for mine in grouped(kind).values():
         source, target = (network.populations[population[end[mine[0]]]] for end in (pre, post))
         ends: dict[str, Any] = {"source": source.name, "target": target.name, "receptor": int(receptor[mine[0]])}
         local = pre[mine] - network.span(source.name).start, post[mine] - network.span(target.name).start

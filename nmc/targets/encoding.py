@@ -7,9 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nmc.ir.arrays import Array, owners
-from nmc.ir.network import Network
+from nmc.ir.arrays import Array, grouped, owners
+from nmc.ir.network import Network, Population
 from nmc.ir.projections import Projection
+
+
+def by_population(network: Network, neurons: Array) -> dict[Population, Array]:
+    """Each population that has some of these neurons, in the network's order, with their indices in it."""
+    parts = grouped(network.population_of(neurons)).items()
+    return {network.populations[position]: neurons[mine] - network.start[position] for position, mine in parts}
 
 
 class Edges(NamedTuple):

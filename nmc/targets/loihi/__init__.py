@@ -1,1 +1,1 @@
-"""Intel's Loihi 1, without learning."""
+"""Intel's Loihi 1."""

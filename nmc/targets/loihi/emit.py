@@ -13,11 +13,11 @@ from pydantic_core import to_json
 from nmc.ir.arrays import Array, offsets, owners
 from nmc.ir.findings import Findings
 from nmc.ir.mapping import Mapping
+from nmc.ir.rows import members_of
 from nmc.ir.spikes import Activity
 from nmc.jit import thread_map
 from nmc.sim.network import observed
 from nmc.targets.base import Emitted
-from nmc.targets.loihi.fit import members
 from nmc.targets.loihi.keys import COMPARTMENT, DELAY, MANTISSA, MANTISSA_ZERO
 from nmc.targets.loihi.memory import Memory, pack
 from nmc.targets.loihi.neuron import LearningRule
@@ -32,7 +32,8 @@ RULE_REGISTERS = "x_impulse x_tau x_mantissa x_exponent x_weighted y_impulse y_t
 def emit(plan: StoragePlan, activity: Activity, mapping: Mapping, folder: Path) -> Emitted:
     network = plan.network
     wiring = Wiring(plan, activity)
-    memories = thread_map(lambda neurons: pack(wiring, neurons), members(mapping.core))
+    members = [neurons for neurons in members_of(mapping.core, mapping.topology.cores) if len(neurons)]
+    memories = thread_map(lambda neurons: pack(wiring, neurons), members)
     places = np.column_stack(mapping.topology.position(mapping.used_cores()))
     slot = np.full(network.neurons, -1, np.int32)
     for piece in (piece for memory in memories for piece in memory.pieces):

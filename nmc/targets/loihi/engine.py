@@ -93,7 +93,7 @@ def _side(size: int, tau: int, impulse: int, mantissa: int, exponent: int, weigh
 def _rounded(value: float, chance: float) -> int:
     """Up as often as its fraction says."""
     whole = np.floor(value)
-    return int(whole) + (chance < value - whole)
+    return int(whole) + int(chance < value - whole)
 
 
 @subkernel

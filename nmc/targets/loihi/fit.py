@@ -7,7 +7,7 @@ import numpy as np
 from nmc.errors import FitError
 from nmc.ir.arrays import Array
 from nmc.ir.mapping import Problem
-from nmc.ir.rows import sort_by_source
+from nmc.ir.rows import members_of
 from nmc.jit import thread_map
 from nmc.passes.program import Program
 from nmc.targets.loihi import demands
@@ -37,7 +37,8 @@ class _Count:
         self.resources = {resource.name: resource for resource in problem.demands.resources}
         self.limits: dict[str, float] = {AXON_WORDS: plan.limits.axon_words, demands.RULES: plan.limits.learning_rules}
         self.limits |= {name: resource.limit for name, resource in self.resources.items()}
-        self.clusters = thread_map(lambda neurons: _Cluster(self.wiring, neurons), members(cluster))
+        members = members_of(cluster, cluster.max() + 1)
+        self.clusters = thread_map(lambda neurons: _Cluster(self.wiring, neurons), members)
 
     def overfull(self) -> dict[int, str]:
         """A resource that each cluster has too little of. Output axons depend on all clusters, so count them first."""
@@ -84,15 +85,9 @@ def fit(plan: StoragePlan, program: Program) -> Program:
     return program.with_expansion(plan.network, repaired, count.usage()).with_notes(note)
 
 
-def members(cluster: Array) -> list[Array]:
-    """The sorted neurons of each cluster that has any."""
-    start, order = sort_by_source(cluster + 1, int(cluster.max()) + 2)
-    return [part for part in np.split(order.astype(np.int64), start[1:-1])[1:] if len(part)]
-
-
 def _halves(wiring: Wiring, neurons: Array) -> list[Array]:
     """Cut between populations where one ends near the middle, and else between rows of pixels."""
-    ends = np.flatnonzero(np.diff(np.searchsorted(wiring.plan.network.start, neurons, "right"))) + 1
+    ends = np.flatnonzero(np.diff(wiring.plan.network.population_of(neurons))) + 1
     near = ends[np.abs(ends / len(neurons) - 0.5) < 0.25]
     return np.split(neurons, [near[0] if len(near) else len(neurons) // 2])
 

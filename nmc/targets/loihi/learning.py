@@ -83,7 +83,8 @@ class RoundLearning(Pass):
             entries += account.entries
             gauge = Gauge((users_rule.strongest - users_rule.weakest) / rule.strongest, users_rule.weakest)
             first = gauges[projection.target].setdefault(f"weights.{projection.receptor}", gauge)
-            if not np.allclose((first.unit, first.zero), (gauge.unit, gauge.zero), rtol=SAME_BOUND, atol=0):
+            wanted, held = np.array([(each.unit, each.zero) for each in (gauge, first)])
+            if not np.allclose(held, wanted, rtol=SAME_BOUND, atol=0):
                 raise _refusal(projection, "it needs the gain and the weakest weight of the other rules on its current")
         populations = tuple(replace(p, gauges=gauges.get(p.name, p.gauges)) for p in network.populations)
         projections = tuple(rounded.get(p, p) for p in network.projections)

@@ -15,6 +15,7 @@ from nmc.ir.network import Population
 from nmc.ir.projections import Conv, Dense, Projection
 from nmc.ir.rows import sort_by_source
 from nmc.ir.spikes import Activity
+from nmc.targets.encoding import by_population
 from nmc.targets.loihi.formats import SynapseFormat
 from nmc.targets.loihi.keys import COMPARTMENT, DELAY, FORMAT, LANE, MANTISSA_ZERO, ROW
 from nmc.targets.loihi.neuron import compartments, neuron_of
@@ -87,12 +88,10 @@ class Wiring:
     def pieces(self, neurons: Array) -> list[Piece]:
         """`neurons` is sorted. The liveliest piece comes first: its spikes travel while the rest are updated."""
         network = self.plan.network
-        cuts = np.searchsorted(neurons, network.start)
-        held = {position: neurons[cuts[position] : cuts[position + 1]] for position in np.flatnonzero(np.diff(cuts))}
+        held = by_population(network, neurons)
         pieces: list[Piece] = []
-        for position in sorted(held, key=lambda position: -self._counts[held[position]].mean()):
-            population = network.populations[position]
-            index = self._ordered(population, held[position] - network.start[position])
+        for population in sorted(held, key=lambda p: -self._counts[network.span(p.name)][held[p]].mean()):
+            index = self._ordered(population, held[population])
             sizes = _of_neurons(compartments(population), index)
             pieces.append(Piece(population, index, offsets(sizes) + (pieces[-1].end if pieces else 0)))
         return pieces

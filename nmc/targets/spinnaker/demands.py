@@ -7,10 +7,10 @@ import math
 import numpy as np
 
 from nmc.errors import FitError
-from nmc.ir.arrays import Array
+from nmc.ir.arrays import Array, grouped
 from nmc.ir.network import Network, Population
 from nmc.ir.neurons import Poisson
-from nmc.ir.resources import Demands, Labels, Resource
+from nmc.ir.resources import Demands, Labels, Resource, exact_share
 from nmc.ir.spikes import Activity
 from nmc.passes.peak_events import BUSY_SHARE, busiest_step
 from nmc.passes.route.core_pairs import core_pairs
@@ -19,9 +19,6 @@ from nmc.targets.spinnaker.memory import LEAST_TABLE_BYTES, lay_out, spare_words
 from nmc.targets.spinnaker.neurons import DelayStage, StockNeuron
 from nmc.targets.spinnaker.settings import MAX_STAGES, ROW_HEADER, SDRAM, CoreSettings, index_bits
 from nmc.targets.spinnaker.unstructured import unstructured, whole_cores
-
-SLOT_GRAIN = 2.0**-20
-"""Shares of a core are multiples of this, so that their sums are exact."""
 
 
 def demands(network: Network, activity: Activity, core: CoreSettings, sdram: int, step_seconds: float) -> Demands:
@@ -35,7 +32,7 @@ def demands(network: Network, activity: Activity, core: CoreSettings, sdram: int
     capacity = np.array([_capacity(p, min(depths[p.name], longest), core) for p in network.populations])
     kinds: dict[object, int] = {}
     kind = [kinds.setdefault((_program(p), depths[p.name]), len(kinds)) for p in network.populations]
-    slots = np.floor(core.neurons / capacity / SLOT_GRAIN) * SLOT_GRAIN
+    slots = exact_share(core.neurons, capacity)
     events = busiest_step(network, activity, core.events_per_second / core.plastic_events_per_second)
     most_events = BUSY_SHARE * core.events_per_second * step_seconds
     resources = (
@@ -58,10 +55,8 @@ def sdram_use(network: Network, cluster: Array, core: CoreSettings) -> Array:
     for projection in network.projections:
         np.maximum.at(depth, np.unique(cluster[network.span(projection.target)]), ring_steps(projection))
     member = np.unique(cluster, return_index=True)[1]
-    order = np.argsort(pairs.target, kind="stable")
-    targets, first = np.unique(pairs.target[order], return_index=True)
     use = np.zeros(len(sizes))
-    for target, mine in zip(targets, np.split(order, first)[1:], strict=True):
+    for target, mine in grouped(pairs.target).items():
         model = network.locate(member[target])[0].model
         room = table_room(core, model, sizes[target], index_bits(sizes[target]), index_bits(depth[target]))
         span = lay_out(

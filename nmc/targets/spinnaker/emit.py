@@ -19,7 +19,7 @@ from nmc.ir.rows import members_of
 from nmc.jit import thread_map
 from nmc.passes.route.minimise import Table
 from nmc.targets.base import Emitted
-from nmc.targets.encoding import Edges
+from nmc.targets.encoding import Edges, by_population
 from nmc.targets.spinnaker import files, rows
 from nmc.targets.spinnaker.boards import Boards, describe_boards
 from nmc.targets.spinnaker.delays import stage_steps
@@ -85,7 +85,8 @@ class _CoreWriter:
         self.places = [files.place_of(mapping.topology, used) for used in keys.cores]
         self.cluster, self.slot = np.searchsorted(keys.cores, mapping.core), mapping.slots()
         self.members, self.sends = members_of(self.cluster, len(keys.cores)), sends
-        self.structs = [_structs(population) for population in network.populations]
+        self.held = [by_population(network, members) for members in self.members]
+        self.structs = {population: _structs(population) for population in network.populations}
         self.feeder = np.zeros(network.neurons, np.int64)
         feeds = Edges.of(network, (p for p in network.projections if isinstance(network[p.target].model, DelayStage)))
         self.feeder[feeds.post] = feeds.pre
@@ -102,15 +103,9 @@ class _CoreWriter:
     def placements(self) -> list[dict[str, Any]]:
         placements = []
         for cluster, (x, y, p) in enumerate(self.places):
-            held = (f"{self.network.populations[position].name}[{len(mine)}]" for position, mine in self._held(cluster))
+            held = (f"{population.name}[{len(mine)}]" for population, mine in self.held[cluster].items())
             placements.append({"vertex_label": f"{'+'.join(held)}@{x},{y},{p}", "x": x, "y": y, "p": p})
         return placements
-
-    def _held(self, cluster: int) -> list[tuple[int, Array]]:
-        """Each population with neurons on this core, and their indices, in order of slot."""
-        members = self.members[cluster]
-        position = self.network.population_of(members)
-        return [(p, members[position == p] - self.network.start[p]) for p in np.unique(position).tolist()]
 
     def _neuron_core(self, synapses: rows.Synapses) -> int:
         cluster, keys, population = synapses.cluster, self.keys, self._population(synapses.cluster)
@@ -143,7 +138,7 @@ class _CoreWriter:
         if isinstance(model, StockNeuron):
             shifts = {"exc_shift": model.exc_shift, "inh_shift": model.inh_shift}
             header = header._replace(neuron_bits=neuron_bits, delay_bits=delay_bits, readout=model.readout, **shifts)
-        held = [[struct[mine] for struct in self.structs[position]] for position, mine in self._held(cluster)]
+        held = [[struct[mine] for struct in self.structs[p]] for p, mine in self.held[cluster].items()]
         return np.concatenate([header, *(np.concatenate(struct).ravel() for struct in zip(*held, strict=True))])
 
     def _key(self, cluster: int) -> int:

@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nmc.errors import FitError, InputError
-from nmc.ir.arrays import Array, largest_by, one_or_each, ranks
+from nmc.ir.arrays import Array, grouped, largest_by, one_or_each, ranks
 from nmc.ir.machine import Layout, Machine
 from nmc.ir.network import Network
 from nmc.ir.neurons import Input, Model
 from nmc.ir.projections import Projection
 from nmc.ir.rows import members_of
 from nmc.sim.network import observed
-from nmc.targets.encoding import Edges
+from nmc.targets.encoding import Edges, by_population
 from nmc.targets.script import Script
 from nmc.targets.spinnaker import boards
 from nmc.targets.spinnaker.delays import sources_served, stage_steps
@@ -91,16 +91,12 @@ def script(chip: SpinnakerTarget, layout: Layout, machine: Machine) -> Script:
 
 
 def _core(network: Network, members: Array, place: tuple[int, int, int]) -> dict[str, Any]:
-    positions = network.population_of(members)
-    populations = [network.populations[position] for position in np.unique(positions)]
+    held = by_population(network, members)
+    populations = list(held)
     model = populations[0].model
 
     def values(name: str) -> Array:
-        parts = (
-            np.broadcast_to(getattr(p.model, name), p.size)[members[positions == position] - network.start[position]]
-            for p, position in zip(populations, np.unique(positions), strict=True)
-        )
-        return np.concatenate(list(parts))
+        return np.concatenate([np.broadcast_to(getattr(p.model, name), p.size)[index] for p, index in held.items()])
 
     # sPyNNaker makes file names of labels, so a label holds the place alone.
     core: dict[str, Any] = {"label": "core_{}_{}_{}".format(*place), "populations": [p.name for p in populations]}
@@ -168,8 +164,7 @@ def _links(synapses: _Synapses, core_of: Array, slot: Array, models: list[Model]
     row = np.ravel_multi_index((synapses.pre, target, kind), (len(slot), cores, 2 * LEARNS))
     part = ranks(row) // np.where(learns, PLASTIC_ROW, ROW_SYNAPSES)
     link = np.ravel_multi_index((target, source, kind, part), (cores, cores, 2 * LEARNS, part.max(initial=0) + 1))
-    order = np.argsort(link, kind="stable")
-    for mine in np.split(order, np.unique(link[order], return_index=True)[1])[1:]:
+    for mine in grouped(link).values():
         one, model = mine[0], models[target[mine[0]]]
         assert isinstance(model, StockNeuron)
         yield {

@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from nmc.errors import FitError
-from nmc.ir.arrays import Array, owners
+from nmc.ir.arrays import Array, owners, ranks
 from nmc.ir.mapping import Mapping, Trees
 from nmc.ir.rows import sort_by_source
 from nmc.passes.hashing import mix
@@ -100,7 +100,7 @@ def _allocate(cores: Array, sizes: Array, shape: Array, width: int) -> Keys:
     routers, chip, per_chip = np.unique(cores // CORES_PER_CHIP, return_inverse=True, return_counts=True)
     order = np.lexsort((shape, chip))
     rank = np.empty(len(cores), np.int64)
-    rank[order] = np.arange(len(cores)) - np.searchsorted(chip, chip[order])
+    rank[order] = ranks(chip[order])
     # Along a Hilbert curve, chips that lie near one another mostly share the high bits of their numbers.
     y, x = np.divmod(routers, width)
     block = np.argsort(np.argsort(curve_index(x, y)))[chip] << index_bits(per_chip.max()) | rank

@@ -9,7 +9,7 @@ import numpy as np
 from nmc.ir.arrays import Parameter
 from nmc.ir.network import Network, Population
 from nmc.ir.projections import Dense
-from nmc.ir.resources import Demands, Labels, Resource
+from nmc.ir.resources import Demands, Labels, Resource, exact_share
 from nmc.ir.spikes import Activity
 from nmc.passes.peak_events import BUSY_SHARE, busiest_step
 from nmc.targets.spinnaker2.neuron import Spinnaker2Neuron
@@ -20,15 +20,12 @@ SLOTS = 1024
 """A neuron takes four of them, or one in a program for 1,024 neurons."""
 SENDER_BYTES = ROUTING_ENTRY + ROW_HEADER + ROW_ALIGNMENT - 2
 """The most that a sender costs a core beside its synapses, with the padding of its row."""
-GRAIN = 2.0**-20
-"""Shares of a core are multiples of this, so that their sums are exact."""
 
 
 def demands(network: Network, activity: Activity, core: Spinnaker2Core, events_a_step: float) -> Demands:
-    def slots(population: Population) -> float:
-        return _share(
-            SLOTS, core.sources if population.model.is_source else _variant(network, population, core).neurons
-        )
+    def slots(population: Population) -> Parameter:
+        capacity = core.sources if population.model.is_source else _variant(network, population, core).neurons
+        return exact_share(SLOTS, capacity)
 
     dense = {p.name for p in network.populations if sends_densely(network, p)}
     memory = {p.name: _memory(network, p, core, dense) for p in network.populations}
@@ -58,10 +55,6 @@ def sends_densely(network: Network, population: Population) -> bool:
     return all(isinstance(projection, Dense) for projection in network.out_of(population.name))
 
 
-def _share(whole: float, parts: int) -> float:
-    return float(np.floor(whole / parts / GRAIN) * GRAIN)
-
-
 def _variant(network: Network, population: Population, core: Spinnaker2Core) -> Variant:
     if isinstance(population.model, Spinnaker2Neuron):
         return PROGRAMS[population.model.program]
@@ -80,7 +73,7 @@ def _memory(network: Network, population: Population, core: Spinnaker2Core, dens
         needed = rows + core.neuron_bytes * neurons
         capacity = max(int(np.count_nonzero(needed <= core.memory_bytes)), 1)
         is_full = capacity < variant.neurons  # then one more neuron must not seem to fit
-        return _share(max(needed[capacity - 1], core.memory_bytes * is_full), capacity), 0.0
+        return exact_share(max(needed[capacity - 1], core.memory_bytes * is_full), capacity), 0.0
     synapses = sum(projection.fan_in() for projection in incoming)
     senders = sum(network[name].size for name in dense.intersection(parallel))
     return core.neuron_bytes + variant.synapse_bytes * 1.0 * synapses, float(SENDER_BYTES * senders)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from nmc.errors import FitError
-from nmc.ir.arrays import Array, one_or_each
+from nmc.ir.arrays import Array, grouped, one_or_each
 from nmc.ir.machine import Layout, Machine
 from nmc.ir.network import Network
 from nmc.sim.network import observed
@@ -28,9 +28,8 @@ NOTES = (
 
 def script(chip: Target, layout: Layout, machine: Machine) -> Script:
     network, cluster = machine.network, machine.mapping.clusters()
-    members = np.split(np.argsort(cluster, kind="stable"), np.cumsum(np.bincount(cluster))[:-1])
     outputs = observed(network)
-    cores = [_core(network, neurons, outputs) for neurons in members]
+    cores = [_core(network, neurons, outputs) for neurons in grouped(cluster).values()]
     if len(cores) > (most := CHIPS_PER_BOARD * CORES_PER_CHIP):
         raise FitError(f"the build takes {len(cores):,} cores, and py-spinnaker2 runs one board of {most:,}")
     description = {
@@ -60,8 +59,6 @@ def _links(network: Network, cluster: Array, slot: Array) -> Iterator[dict[str, 
     edges = Edges.of(network, network.projections)
     edges, cores = edges.take(edges.weight != 0), int(cluster.max()) + 1
     pair = cluster[edges.pre].astype(np.int64) * cores + cluster[edges.post]
-    order = np.argsort(pair, kind="stable")
-    pairs, first = np.unique(pair[order], return_index=True)
     rows = np.column_stack([slot[edges.pre], slot[edges.post], edges.weight, edges.delay - 1]).astype(np.int32)
-    for ends, connections in zip(pairs.tolist(), np.split(rows[order], first)[1:], strict=True):
-        yield {"source": ends // cores, "target": ends % cores, "connections": connections}
+    for ends, mine in grouped(pair).items():
+        yield {"source": ends // cores, "target": ends % cores, "connections": rows[mine]}

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nmc.ir.arrays import Array
+from nmc.ir.arrays import Array, grouped
 from nmc.ir.mapping import Mapping
-from nmc.ir.rows import members_of
 from nmc.targets.truenorth.expand.crossbars import Crossbars
 from nmc.targets.truenorth.files import AXON, X, Y
 
@@ -67,7 +66,7 @@ def _nearest(allowed: Array, centre: Array) -> tuple[int, int]:
 
 def _sink(idle: Array, cluster: Array, place: Array, spare: Array, core_axons: int, destination: Array) -> None:
     """A neuron cannot have no destination, and two spikes must not meet: each idle one gets an axon of its own."""
-    waiting = {number: idle[mine] for number, mine in enumerate(members_of(cluster[idle], len(place))) if len(mine)}
+    waiting = {number: idle[mine] for number, mine in grouped(cluster[idle]).items()}
     for at_home in (True, False):
         for number, neurons in waiting.items():
             while len(neurons) and (spare[tuple(place[number])] or not at_home):

@@ -47,9 +47,9 @@ class CoreTables:
         _check_references(compartments["threshold"], len(thresholds), "threshold")
         compartments |= {name: column[compartments["profile"]] for name, column in profiles.items() if name != "id"}
         compartments["threshold"] = thresholds[compartments["threshold"]]
+        neurons = file.vmin, file.vmax, file.delay_bits, profiles, thresholds, compartments
         axons = _columns(file.input_axons), _columns(file.output_axons)
-        stored = *_synapses(file, formats), _rules(file, formats)
-        return cls(file.vmin, file.vmax, file.delay_bits, profiles, thresholds, compartments, formats, *axons, *stored)
+        return cls(*neurons, formats, *axons, *_synapses(file, formats), rules=_rules(file, formats))
 
     @property
     def size(self) -> int:

@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field
 
 from nmc.errors import InputError
 from nmc.ir import store
 from nmc.ir.arrays import Array
+from nmc.targets.decoding import parsed
 
 VERSION = 1
 Int = Annotated[int, Field(gt=-(1 << 31), lt=1 << 31)]
@@ -97,16 +98,12 @@ def read_core(path: Path) -> CoreFile:
 
 
 def _parse(kind: type[File], text: bytes) -> File:
-    try:
-        parsed = kind.model_validate_json(text)
-    except ValidationError as invalid:
-        error = invalid.errors(include_input=False)[0]
-        raise InputError(f"{'.'.join(map(str, error['loc'])) or 'the text'}: {error['msg']}") from None
-    for name, table in parsed:
+    file = parsed(kind, text)
+    for name, table in file:
         if not isinstance(table, Table):
             continue
         if table.columns != COLUMNS[name].split():
             raise InputError(f"{name} must have the columns {COLUMNS[name]}")
         if table.columns[0] == "id" and not np.array_equal(table.column("id"), np.arange(len(table.rows))):
             raise InputError(f"the rows of {name} must be numbered from 0, in order")
-    return parsed
+    return file

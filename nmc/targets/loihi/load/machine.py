@@ -10,7 +10,7 @@ import numpy as np
 
 from nmc.errors import InputError
 from nmc.ir import store
-from nmc.ir.arrays import Array, offsets, one_or_each, spans
+from nmc.ir.arrays import Array, grouped, offsets, one_or_each, spans
 from nmc.ir.machine import Layout, Machine
 from nmc.ir.network import Network, Population
 from nmc.ir.projections import Projection, Sparse
@@ -42,12 +42,10 @@ class _Loader:
         self.places: list[Place] = list(zip(*(p.tolist() for p in layout.mapping.topology.position(used)), strict=True))
         if sorted(self.host.cores.rows) != sorted(self.places):
             raise InputError(f"{folder / 'host.json'} lists other cores than layout.npz")
-        order = np.argsort(layout.mapping.core, kind="stable")
+        members = grouped(layout.mapping.core)
         self.cores: list[CoreTables] = []
         self.neurons: list[Neurons] = []
-        for place, held in zip(
-            self.places, np.split(order, np.searchsorted(layout.mapping.core[order], used))[1:], strict=True
-        ):
+        for place, held in zip(self.places, (members[core] for core in used.tolist()), strict=True):
             with store.reading(core_path(folder, place)):
                 self.cores.append(CoreTables.of(read_core(core_path(folder, place))))
                 self.neurons.append(decode_neurons(self.cores[-1], held, layout.slot[held]))

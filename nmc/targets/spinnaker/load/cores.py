@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from nmc.errors import InputError
-from nmc.ir.arrays import Array, owners
+from nmc.ir.arrays import Array, grouped, one_or_each, owners
 from nmc.ir.machine import Layout
 from nmc.ir.network import Population
 from nmc.ir.neurons import Input, Model, Poisson
@@ -105,10 +105,9 @@ def read_words(path: Path) -> Array:
 
 
 def read_cores(folder: Path, layout: Layout) -> list[LoadedCore]:
-    order = np.lexsort((layout.slot, layout.mapping.core))
-    numbers, first = np.unique(layout.mapping.core[order], return_index=True)
     cores = []
-    for number, neurons in zip(numbers.tolist(), np.split(order, first)[1:], strict=True):
+    for number, members in grouped(layout.mapping.core).items():
+        neurons = members[np.argsort(layout.slot[members])]
         place = files.place_of(layout.mapping.topology, number)
         words = read_words(path := files.core_file(folder, place, files.NEURONS))
         with reading(path):
@@ -221,8 +220,7 @@ def _model(population: Population, held: list[tuple[LoadedCore, Array]]) -> Mode
         for word, column in core.columns() + shifts:
             if isinstance(word, str):
                 parts.setdefault(word, []).append(column[mine])
-    words: dict[str, Any] = {word: np.concatenate(columns)[order] for word, columns in parts.items()}
-    words = {word: values if np.ptp(values) else int(values[0]) for word, values in words.items()}
+    words: dict[str, Any] = {word: one_or_each(np.concatenate(columns)[order]) for word, columns in parts.items()}
     if isinstance(known, Poisson):
         return _poisson(known, words)
     if first.header.version == 1:

@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pydantic import ValidationError
 
 from nmc.errors import InputError
 from nmc.ir.arrays import Array, offsets, owners
 from nmc.ir.store import reading
 from nmc.jit import lean_kernel, subkernel
+from nmc.targets.decoding import parsed
 from nmc.targets.truenorth.files import AXON, CONFIG, INPUT, TICK, Config, X, Y
 from nmc.targets.truenorth.neuron import MODE, REGISTERS
 
@@ -75,7 +75,7 @@ class Grid:
 def read(folder: Path) -> Grid:
     """Whatever RANC itself would reject, or crash on, raises `InputError`."""
     with reading(folder / CONFIG):
-        config = _config(folder / CONFIG)
+        config = parsed(Config, (folder / CONFIG).read_bytes())
     with reading(folder / INPUT):
         matrices: list[Array] = []
         document = json.loads(
@@ -84,13 +84,6 @@ def read(folder: Path) -> Grid:
         grid = _grid(config, document)
         _check(grid)
         return grid
-
-
-def _config(path: Path) -> Config:
-    try:
-        return Config.model_validate_json(path.read_bytes())
-    except ValidationError as invalid:
-        raise InputError("; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in invalid.errors())) from None
 
 
 def _without_matrices(path: Path, config: Config, matrices: list[Array]) -> bytearray:

@@ -78,7 +78,7 @@ def _started_early(registers: Array, lag: int, core: CoreSettings) -> tuple[Arra
     first, last = early[:, INITIAL] + registers[:, LEAK], registers[:, INITIAL]
     between = (np.minimum(first, last) >= registers[:, NEGATIVE]) & (np.maximum(first, last) < registers[:, POSITIVE])
     works = between & (np.abs(early[:, INITIAL]) <= core.max_potential)
-    return np.where(works[:, None], early, registers), works | _rests(registers) | (lag == 0)
+    return np.where(works[:, None], early, registers), works | _rests(registers)
 
 
 def _pulse_weights(registers: Array) -> tuple[Array, Array]:
