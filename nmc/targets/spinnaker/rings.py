@@ -145,13 +145,17 @@ def rounded_weights(projection: Projection, rings: Rings) -> tuple[Projection, R
 def _round_weights(given: Array, positive: float, negative: float, rounded: Array) -> tuple[float, int, float, float]:
     """The relative error, the number that became 0, the largest error in units and the largest weight, in one pass."""
     error, total, zeroed, worst, heaviest = 0.0, 0.0, 0, 0.0, 0.0
+    positive_unit, negative_unit = 1 / positive, 1 / negative
     for k in range(len(given)):
         weight = np.float64(given[k])
-        scale = positive if weight > 0 else negative
+        scale, unit = (positive, positive_unit) if weight > 0 else (negative, negative_unit)
         rounded[k] = whole = np.rint(weight * scale)
-        error += (whole / scale - weight) ** 2
+        moved = abs(whole - weight * scale)
+        error += (moved * unit) ** 2
         total += weight * weight
         zeroed += (whole == 0) & (weight != 0)
-        worst = max(worst, abs(whole - weight * scale))
-        heaviest = max(heaviest, abs(whole))
+        if moved > worst:  # seldom, so this is faster than `max`
+            worst = moved
+        if abs(whole) > heaviest:
+            heaviest = abs(whole)
     return math.sqrt(error / total) if total else 0.0, zeroed, worst, heaviest

@@ -14,14 +14,13 @@ from nmc.ir.neurons import Input, Model, Poisson
 from nmc.ir.records import stored_as
 from nmc.ir.vocabulary import BINARY, Signal
 from nmc.jit import lean_kernel
-from nmc.sim.dynamics import Dynamics, dynamics, parameter_table
+from nmc.sim.dynamics import Dynamics, dynamics
 from nmc.targets.truenorth.settings import TYPES, CoreSettings
 
 TO_VALUE, LINEAR = 0, 1
 WEIGHTS = tuple(f"weight{axon_type}" for axon_type in range(TYPES))
 REGISTERS = ("positive_threshold", "negative_threshold", "leak", "reset_potential", "reset_mode", "current_potential")
 POSITIVE, NEGATIVE, LEAK, RESET, MODE, INITIAL = range(len(REGISTERS))
-LEAST, MOST = 0, 1
 
 
 @stored_as("truenorth", formerly="Truenorth")
@@ -106,35 +105,36 @@ class ClippedPoisson(Poisson):
 class _Truenorth(Dynamics):
     def __init__(self, model: Truenorth, size: int) -> None:
         self.model = model
-        self.table = parameter_table(*(getattr(model, name) for name in REGISTERS), dtype=np.int32)
-        self.voltage = np.broadcast_to(model.current_potential, size).astype(np.int64)
-        self.extremes = np.zeros((size, 2), np.int64)
+        self.registers = np.array([np.broadcast_to(getattr(model, name), size) for name in REGISTERS], np.int32)
+        self.voltage = self.registers[INITIAL].astype(np.int64)
+        self.extremes = np.zeros((2, size), np.int64)
 
     def advance(self, drive: Array, out: Array) -> None:
-        _advance(self.table, int(self.model.inclusive), self.voltage, self.extremes, drive, out)
+        _advance(self.registers, int(self.model.inclusive), self.voltage, self.extremes, drive, out)
 
     def peaks(self) -> dict[str, Array]:
-        (least, most), model = self.extremes.T, self.model
-        wrapped = (least < model.lowest) & (self.table[:, MODE] == LINEAR)
+        (least, most), model = self.extremes, self.model
+        wrapped = (least < model.lowest) & (self.registers[MODE] == LINEAR)
         return {"voltage": np.maximum(most, -least), "overflows": (wrapped | (most > model.highest)).astype(np.int64)}
 
 
 @lean_kernel
-def _advance(table: Array, inclusive: int, voltage: Array, extremes: Array, drive: Array, out: Array) -> None:
-    shared = len(table) == 1
+def _advance(registers: Array, inclusive: int, voltage: Array, extremes: Array, drive: Array, out: Array) -> None:
+    """Without branches, so that it takes several neurons at once. `extremes` are those at which a neuron was reset."""
+    positive, negative = registers[POSITIVE], registers[NEGATIVE]
+    least, most = extremes[0], extremes[1]
     for step in range(len(out)):
+        arriving, fired = drive[step, 0], out[step]
         for neuron in range(len(voltage)):
-            row = 0 if shared else neuron
-            linear = table[row, MODE] == LINEAR
-            v = voltage[neuron] + int(drive[step, 0, neuron]) + table[row, LEAK]
-            out[step, neuron] = v >= table[row, POSITIVE]
-            if v >= table[row, POSITIVE]:
-                extremes[neuron, MOST] = max(extremes[neuron, MOST], v)
-                v = v - table[row, POSITIVE] if linear else table[row, RESET]
-            elif v < table[row, NEGATIVE] + inclusive:
-                extremes[neuron, LEAST] = min(extremes[neuron, LEAST], v)
-                v = v - table[row, NEGATIVE] if linear else -table[row, RESET]
-            voltage[neuron] = v
+            v = voltage[neuron] + int(arriving[neuron]) + registers[LEAK, neuron]
+            fires = v >= positive[neuron]
+            sinks = (v < negative[neuron] + inclusive) & (not fires)
+            most[neuron] = max(most[neuron], v * fires)
+            least[neuron] = min(least[neuron], v * sinks)
+            subtracted = v - positive[neuron] * fires - negative[neuron] * sinks
+            to_value = registers[RESET, neuron] * (fires - sinks) + v * (not (fires | sinks))
+            voltage[neuron] = subtracted if registers[MODE, neuron] == LINEAR else to_value
+            fired[neuron] = fires
 
 
 class _Pulse(Dynamics):

@@ -41,6 +41,8 @@ class _CoreData(NamedTuple):
     delay_bits: int
     target: Array
     """For each slot: its neuron's index in the population that is being decoded, or -1."""
+    is_alone: bool
+    """Whether that population has all the slots."""
     learns: bool
     wanted: int
     """STATIC, or the type of the plastic synapses that are being decoded."""
@@ -77,7 +79,7 @@ def decode_synapses(
             table = _read_table(files.core_file(folder, core.place, files.POPULATION_TABLE))
             slots = np.where(inside, core.neurons - span.start, -1)
             bits = core.header.neuron_bits, core.header.delay_bits
-            data = _CoreData(*table, read_words(path), *bits, slots, bool(core.rules), wanted)
+            data = _CoreData(*table, read_words(path), *bits, slots, bool(inside.all()), bool(core.rules), wanted)
             if damage := _read_rows(data, heard(core), key, decoded):
                 raise InputError(f"{path} is damaged: {DAMAGE[damage]}")
         start = offsets(decoded.cursor - start[:-1])
@@ -168,6 +170,9 @@ def _read_row(core: _CoreData, row: Array, source: int, decoded: _Decoded) -> in
     if plastic and (row[1] or row[2] or not core.learns):
         return BAD_HEADER
     at, plastic_wanted = decoded.cursor[source], core.wanted != STATIC
+    if core.is_alone and not plastic_wanted and not len(decoded.post):  # the header is enough to count by
+        decoded.cursor[source] += static
+        return 0
     for k in range(plastic if plastic_wanted else static):
         word = _half(row[3:], k) << 16 | _half(row[controls:], k) if plastic_wanted else np.int64(row[fixed + 2 + k])
         slot, above = word & (1 << core.neuron_bits) - 1, word >> core.neuron_bits

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from nmc.ir.findings import Findings
 from nmc.ir.network import Network, Population
 from nmc.ir.projections import Sparse
 from nmc.ir.rows import sort_by_source
-from nmc.jit import lean_kernel, subkernel
+from nmc.jit import lean_kernel, subkernel, thread_map
 from nmc.passes.expand.splitters import DIRECT, Needs
 from nmc.passes.objective import wants_fewest_cores
 from nmc.passes.program import Program
@@ -84,8 +85,8 @@ def expanded(program: Program, plan: CorePlan) -> Program:
         for p in network.populations
         for mine in [network.span(p.name)]
     ]
-    synapses = [projection for p in populations for projection in _projections_into(network, p, wiring, axons)]
-    network = replace(network, populations=tuple(populations), projections=tuple(synapses))
+    incoming = thread_map(lambda target: _projections_into(network, target, wiring, axons), populations)
+    network = replace(network, populations=tuple(populations), projections=tuple(chain.from_iterable(incoming)))
 
     slots = np.bincount(wiring.core[wiring.core >= 0])
     usage = {NEURONS: slots, AXONS: np.bincount(axons.core, minlength=len(slots))}

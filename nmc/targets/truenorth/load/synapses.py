@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from nmc.ir.arrays import Array, offsets, one_or_each, owners, plain, spans
+from nmc.ir.arrays import Array, grouped, offsets, one_or_each, owners, plain, spans
 from nmc.ir.network import Network
 from nmc.ir.projections import Sparse
-from nmc.jit import lean_kernel, subkernel
+from nmc.jit import lean_kernel, subkernel, thread_map
 from nmc.targets.truenorth.load.ranc import Grid
 
 _TRAILING_ZEROS = np.array([len(f"{byte:b}") - len(f"{byte:b}".rstrip("0")) for byte in range(256)], np.int8)
@@ -40,16 +39,17 @@ class _Columns(NamedTuple):
     weights: Array
 
 
-def projections(network: Network, grid: Grid, neuron_of_row: Array, feeds: Feeds) -> Iterator[Sparse]:
+def projections(network: Network, grid: Grid, neuron_of_row: Array, feeds: Feeds) -> list[Sparse]:
     """A synapse for each set bit under an axon that is fed."""
     order = np.lexsort((neuron_of_row, grid.core_of_row))
     bits, neuron = grid.bits[order], neuron_of_row[order].astype(np.int32)
     columns = _Columns(_by_columns(bits, grid.start), grid.types, grid.start, neuron, grid.weights[order])
     feeds, rows = _by_population(feeds, bits, grid.core_of_row, network.population_of(neuron))
     ends = np.column_stack([network.population_of(feeds.sender), network.population_of(neuron[rows[:, 0]])])
-    order = np.lexsort((feeds.sender, ends[:, 1], ends[:, 0]))
     weight_type = np.int16 if np.abs(grid.weights).max(initial=0) < 1 << 15 else np.int32
-    for group in np.split(order, np.flatnonzero(np.diff(ends[order], axis=0, prepend=-1).any(axis=1)))[1:]:
+
+    def projection(group: Array) -> Sparse:
+        group = group[np.argsort(feeds.sender[group], kind="stable")]
         source, target = (network.populations[position] for position in ends[group[0]])
         mine, counts = Feeds(*(plain(column[group], np.int32) for column in feeds)), np.zeros(len(group), np.int64)
         _walk(mine, rows[group], columns, counts, np.empty(0, np.int32), np.empty(0, weight_type))
@@ -59,7 +59,7 @@ def projections(network: Network, grid: Grid, neuron_of_row: Array, feeds: Feeds
         start = offsets(np.bincount(mine.sender - network.span(source.name).start, counts, source.size).astype(int))
         delay = one_or_each(mine.delay)
         delay = np.repeat(mine.delay.astype(np.uint16), counts) if np.ndim(delay) else delay
-        yield Sparse(
+        return Sparse(
             source=source.name,
             target=target.name,
             targets=target.size,
@@ -68,6 +68,8 @@ def projections(network: Network, grid: Grid, neuron_of_row: Array, feeds: Feeds
             weight=weight,
             delay=delay,
         )
+
+    return thread_map(projection, grouped(ends[:, 0] * len(network.populations) + ends[:, 1]).values())
 
 
 def _by_population(feeds: Feeds, bits: Array, core: Array, population: Array) -> tuple[Feeds, Array]:
