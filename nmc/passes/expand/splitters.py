@@ -6,6 +6,7 @@ its own core, or else through a splitter: one more axon, with a relay neuron on 
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -61,11 +62,34 @@ def with_splitters(needs: Needs, split: Array, width: int) -> Needs:
         members, start = _runs(
             needs, np.flatnonzero((needs.parent == DIRECT) & split[needs.source] & (needs.time > 1)), width
         )
-        sizes = np.diff(start)
-        if sizes.max(initial=0) < 2:
+        several = np.diff(start) > 1
+        if not several.any():
             return needs
-        members, start = members[np.repeat(sizes > 1, sizes)], offsets(sizes[sizes > 1])
-        needs = _gathered(needs, members, start, needs.time[members[start[1:] - 1]] - 1)
+        needs = _split(needs, members, start, several)
+
+
+def with_far_splitters(
+    needs: Needs, chip: Array, pays: Callable[[Array, Array], Array], width: int
+) -> tuple[Needs, Array]:
+    """Give a source one splitter for its needs on another chip. Also returns the chip of each added splitter.
+
+    `chip` is -1 for a need to leave alone. `pays(source, count)` says whether so many needs are worth a splitter.
+    """
+    has_time = (needs.parent == DIRECT) & (needs.time > 1)
+    far_chips, added = np.unique(chip[chip >= 0]), []
+    for far in far_chips:
+        members, start = _runs(needs, np.flatnonzero(has_time & (chip == far)), width)
+        worthwhile = pays(needs.source[members[start[:-1]]], np.diff(start))
+        needs = _split(needs, members, start, worthwhile)
+        added.append(int(worthwhile.sum()))
+    return needs, np.repeat(far_chips, np.array(added, int))
+
+
+def _split(needs: Needs, members: Array, start: Array, chosen: Array) -> Needs:
+    """A splitter for each chosen run, whose relays fire a tick before its earliest need."""
+    sizes = np.diff(start)
+    members, start = members[np.repeat(chosen, sizes)], offsets(sizes[chosen])
+    return _gathered(needs, members, start, needs.time[members[start[1:] - 1]] - 1)
 
 
 def _runs(needs: Needs, chosen: Array, width: int) -> tuple[Array, Array]:
@@ -101,22 +125,23 @@ def has_room_for_copies(least: Array, direct: Array, home: Array, slots: int) ->
     return chosen
 
 
-def first_fit(relays: Array, preferred: Array, free: list[Room], empty: Room, first_core: int) -> Array:
-    """A core for each splitter: one that it prefers, else the first from `first_core` with room, else a new one.
+def first_fit(relays: Array, preferred: Array, free: list[Room], empty: Room, others: list[int]) -> Array:
+    """A core for each splitter: one that it prefers, else the first of the `others` with room, else a new one.
 
     Each takes an axon, and a slot for each of its `relays`, out of `free`.
     """
     # Cores only fill up, so the search for each size goes on from where it last ended.
-    cursor = [first_core] * (empty.slots + 1)
-    chosen = []
+    cursor = [0] * (empty.slots + 1)
+    others, chosen = others.copy(), []
     for size, near in zip(relays.tolist(), preferred.tolist(), strict=True):
         core = next((core for core in near if core >= 0 and free[core].holds(size)), None)
         if core is None:
-            while cursor[size] < len(free) and not free[cursor[size]].holds(size):
+            while cursor[size] < len(others) and not free[others[cursor[size]]].holds(size):
                 cursor[size] += 1
-            core = cursor[size]
-        if core == len(free):
-            free.append(replace(empty))
+            if cursor[size] == len(others):
+                others.append(len(free))
+                free.append(replace(empty))
+            core = others[cursor[size]]
         free[core].slots -= size
         free[core].axons -= 1
         chosen.append(core)

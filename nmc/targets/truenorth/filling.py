@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from nmc.ir.mapping import Mapping, Problem
+from nmc.ir.mapping import Problem
 from nmc.passes.joint.solve import estimated_cores
 from nmc.passes.joint.tuning import DEFAULT_TUNING
-from nmc.passes.mapper import place_clusters, search_problem, search_traffic
+from nmc.passes.mapper import search_problem, search_traffic
 from nmc.passes.objective import wants_fewest_cores
 from nmc.passes.partition.sequential import reading_order
 from nmc.targets.truenorth.expand.packing import Packer
@@ -21,7 +21,7 @@ MOST_CORES = {"fast": 0, "normal": 1_000, "best": 10_000}
 """Beyond either of these it takes many times as long as all the rest of a compile."""
 
 
-def filled(problem: Problem, core: CoreSettings) -> Mapping | None:
+def filled(problem: Problem, core: CoreSettings) -> CorePlan | None:
     """None for a network that the general mapper should take: one that is small, or that filling packs badly."""
     network, together = problem.network, problem.demands.together
     if together is None or not wants_fewest_cores(problem):
@@ -39,6 +39,4 @@ def filled(problem: Problem, core: CoreSettings) -> Mapping | None:
     searched = search_problem(problem)
     if len(cores) > estimated_cores(search_traffic(searched), searched, DEFAULT_TUNING):
         return None
-    plan = CorePlan(network, cores, core)
-    # All cores are placed again once any is added, so the first placement need only be quick.
-    return place_clusters(problem, plan.home, "hilbert" if plan.grows() else None)
+    return CorePlan(network, cores, core)

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from nmc.errors import FitError
-from nmc.ir.arrays import Array, offsets, owners
+from nmc.ir.arrays import Array, look_up, offsets, owners
 from nmc.ir.network import Network
 from nmc.ir.rows import members_of
 from nmc.passes.expand.splitters import DIRECT, Needs, Room, first_fit, has_room_for_copies, with_relays, with_splitters
@@ -39,10 +39,14 @@ class CorePlan:
         """Whatever the partition, the result fits, unless one neuron needs more copies than a core has slots."""
         plan = cls(network, packer.fit(members_of(cluster, int(cluster.max()) + 1)), packer.core)
         room = float(packer.core.neurons)
-        while len(crowded := np.flatnonzero(plan.by_core(plan.least_slots) > packer.core.neurons)):
+        while len(crowded := plan.crowded()):
             plan = plan.thinned(crowded, packer, room)
             room *= SHRINK
         return plan
+
+    def crowded(self) -> Array:
+        """The cores that cannot hold the copies for which no splitter has time."""
+        return np.flatnonzero(self.by_core(self.least_slots) > self.limits.neurons)
 
     @cached_property
     def home(self) -> Array:
@@ -94,10 +98,14 @@ class CorePlan:
         """Whether splitters will need further cores."""
         return bool(self.axon_cores(anywhere=True).max(initial=0) > CLEAR_GROWTH * len(self.cores))
 
+    def chips(self) -> tuple[Array, Array]:
+        """The chip of each core, and that of each need's splitter. This plan takes the machine for one chip."""
+        return np.zeros(len(self.cores), np.int32), np.zeros(len(self.needs.source), np.int32)
+
     def axon_cores(self, anywhere: bool) -> Array:
         """The core of each need's axon; -1 for the bus. A splitter prefers that of its source or of a target.
 
-        Its next choice is any core with room if `anywhere`, and else one that holds only splitters.
+        Its next choice is any core of its chip with room if `anywhere`, and else one that holds only splitters.
         """
         needs, limits = self.needs, self.limits
         used = np.array([len(core.source) for core in self.cores], np.int64)
@@ -109,17 +117,23 @@ class CorePlan:
         target_core = np.full(len(core), -1)
         target_core[needs.parent[relayed]] = core[relayed]
         free_slots = limits.neurons - self.by_core(needs.slots(len(self.home)))
-        core[splitters] = first_fit(
-            relays=np.bincount(needs.parent[relayed], minlength=len(core))[splitters],
-            preferred=np.column_stack([self.home[needs.source[splitters]], target_core[splitters]]),
-            free=list(map(Room, free_slots.tolist(), (limits.axons - used).tolist())),
-            empty=Room(limits.neurons, limits.axons),
-            first_core=0 if anywhere else len(self.cores),
-        )
+        free = list(map(Room, free_slots.tolist(), (limits.axons - used).tolist()))
+        relays = np.bincount(needs.parent[relayed], minlength=len(core))
+        chip_of_core, chip_of_need = self.chips()
+        for chip in np.unique(chip_of_need[splitters]):
+            mine = splitters[chip_of_need[splitters] == chip]
+            near = np.column_stack([self.home[needs.source[mine]], target_core[mine]])
+            core[mine] = first_fit(
+                relays=relays[mine],
+                preferred=np.where(look_up(chip_of_core, near) == chip, near, -1),
+                free=free,
+                empty=Room(limits.neurons, limits.axons),
+                others=np.flatnonzero(chip_of_core == chip).tolist() if anywhere else [],
+            )
         return core
 
     def thinned(self, crowded: Array, packer: Packer, room: float) -> CorePlan:
-        """Move neurons out of the cores that cannot hold the copies for which no splitter has time."""
+        """Move neurons out of the `crowded` cores."""
         slots, limit = self.least_slots * (self.home >= 0), self.limits.neurons
         if slots.max() > limit:
             population, _ = self.network.locate(int(slots.argmax()))
