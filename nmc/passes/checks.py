@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from dataclasses import replace
 
 import numpy as np
@@ -30,6 +31,12 @@ def first_fault(stage: Stage, step: Pass, before: Program, after: Program) -> st
     if stage in AFTER_PLACING and _moved_too_late(before, after):
         return "neurons have moved, but their relays or routes have not; move them in the place stage"
     return _cluster_fault(after) or (None if step.keeps_limits else _limit_fault(before, after))
+
+
+def checksum(program: Program) -> list[int]:
+    """Of its clusters and cores. `first_fault` takes an array that a pass hands back to be as it was."""
+    arrays = (program.cluster, program.mapping and program.mapping.core)
+    return [zlib.crc32(np.ascontiguousarray(array).data) for array in arrays if array is not None]
 
 
 def _moved_too_late(before: Program, after: Program) -> bool:

@@ -13,7 +13,7 @@ from nmc.ir.mapping import Mapping
 from nmc.ir.resources import Resource
 from nmc.passes.base import Pass, Stage
 from nmc.passes.measure import measure
-from nmc.passes.objective import values_time
+from nmc.passes.objective import passed_bounds, values_time
 from nmc.passes.pipeline import as_pass
 from nmc.passes.program import Program
 from nmc.passes.standard import PlaceRest
@@ -37,7 +37,10 @@ class InTurn(Pass):
 
 @dataclass(frozen=True)
 class BestOf(Pass):
-    """Run each pass on the same program, and keep the result with the least `metric`. One that finds no room loses."""
+    """Run each pass on the same program, and keep the result with the least `metric`.
+
+    One that finds no room or breaks a bound loses. A name is a partitioner's, or a placer's once there are clusters.
+    """
 
     stage: ClassVar[Stage] = "partition"
     replaces_stage: ClassVar[bool] = True
@@ -46,21 +49,22 @@ class BestOf(Pass):
 
     def run(self, program: Program) -> Program:
         results = []
+        stage: Stage = "partition" if program.cluster is None else "place"
         refusal: Exception = InputError("best-of needs at least one pass")
         for step in self.passes:
             try:
-                results.append(PlaceRest().run(as_pass(step, "partition").run(program)))
+                results.append(PlaceRest().run(as_pass(step, stage).run(program)))
             except FitError as error:
                 refusal = error
         if not results:
             raise refusal
         return min(results, key=self._score)
 
-    def _score(self, program: Program) -> float:
+    def _score(self, program: Program) -> tuple[bool, float]:
         metrics = measure(program.problem, program.placement).metrics
         if self.metric not in metrics:
             raise InputError(f"best-of has no metric {self.metric!r}; there are {', '.join(metrics)}")
-        return metrics[self.metric]
+        return bool(passed_bounds(program.bounds, metrics)), metrics[self.metric]
 
 
 @dataclass(frozen=True)

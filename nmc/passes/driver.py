@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from nmc.errors import CheckError, FitError, InputError, MachineTooSmall
 from nmc.passes.base import Pass, Stage
-from nmc.passes.checks import first_fault
+from nmc.passes.checks import checksum, first_fault
 from nmc.passes.compound import ExpandAgain, InTurn, Retry
 from nmc.passes.legalise.refusal import check_features, refusal
 from nmc.passes.pipeline import Pipeline
@@ -95,7 +95,10 @@ class _Watched(Pass):
     def run(self, program: Program) -> Program:
         step = self.step
         with self.driver.timer(f"{self.in_stage}: {step.name}"):
+            before = None if step.keeps_limits else checksum(program)
             result = step.run(program)
+            if before and before != checksum(program):
+                raise CheckError(f"the pass {step.name} changed clusters or cores in place; change a copy")
             if not isinstance(result, Program):
                 raise CheckError(f"the pass {step.name} returned {result!r}, not a program")
             if fault := first_fault(self.in_stage, step, program, result):

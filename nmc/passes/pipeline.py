@@ -123,6 +123,11 @@ def as_pass(value: Any, stage: Stage | None = None) -> Pass:
         return Partition(stages.partitioner(value))
     if isinstance(value, str) and stage == "place":
         return Place(stages.placer(value))
+    if isinstance(value, str):
+        raise InputError(
+            f"{value!r} is a name, and a pipeline takes names only for its partition and place stages; "
+            f"give the pass itself, or edit by name with passes={value!r}"
+        )
     if isinstance(value, type):
         raise InputError(f"{value.__name__} is a class; a pass is an object of it, such as {value.__name__}()")
     for method, carrier in (("run", _Foreign), ("partition", Partition), ("place", Place)):

@@ -8,7 +8,7 @@ from typing import ClassVar, Protocol, TypeVar
 
 import numpy as np
 
-from nmc.errors import InputError, MachineTooSmall
+from nmc.errors import CheckError, InputError, MachineTooSmall
 from nmc.ir.arrays import Array, look_up
 from nmc.ir.fabric import Fabric
 from nmc.ir.features import Features
@@ -184,10 +184,19 @@ class Program(Goals):
     def with_clusters(self, cluster: Array) -> Program:
         """Another partition, which has yet to be placed."""
         expanded = self.expanded and replace(self.expanded, stale=True)
-        return replace(self, cluster=np.asarray(cluster), mapping=None, chosen=None, expanded=expanded)
+        cluster = np.asarray(cluster)
+        cluster = cluster.astype(np.int64) if cluster.dtype.kind == "u" else cluster
+        return replace(self, cluster=cluster, mapping=None, chosen=None, expanded=expanded)
 
     def with_mapping(self, mapping: Mapping) -> Program:
         """Cores for all neurons. Clusters keep their numbers if they keep their members."""
+        core, neurons = mapping.core, self.network.neurons
+        is_whole = core.shape == (neurons,) and core.dtype.kind == "i"
+        if not is_whole or core.min() < -1 or core.max() >= mapping.topology.cores:
+            raise CheckError(
+                f"a mapping needs a core from 0 to {mapping.topology.cores - 1:,}, or -1 off the chip, "
+                f"for each of the {neurons:,} neurons"
+            )
         if self.cluster is not None and _same_groups(self.cluster, mapping):
             return replace(self, mapping=mapping)
         return replace(self.with_clusters(mapping.clusters()), mapping=mapping, chosen=self.chosen)

@@ -208,6 +208,7 @@ def test_true_use_tightens_a_limit_until_the_cores_fit():
         ("partition", lambda p: p.with_clusters(2 * p.partition), "without gaps"),
         ("partition", lambda p: p.with_clusters(p.partition - 1), "is on no live core"),
         ("partition", lambda p: p.with_network(grown(p, origin=np.arange(2))), "add neurons with `with_expansion`"),
+        ("place", lambda p: p.placement.core.fill(0) or p, "changed clusters or cores in place"),
     ],
 )
 def test_the_driver_names_the_pass_that_broke_a_rule(stage, action, message):
@@ -339,3 +340,32 @@ def test_a_move_after_routing_is_refused_and_not_priced_on_the_old_routes(stage)
     pipeline = nmc.pipeline(chip).replace("partition", "sequential").after(stage, swap_two_cores)
     with pytest.raises(nmc.CheckError, match="move them in the place stage"):
         nmc.map(chain()[0], chip, pipeline=pipeline)
+
+
+def test_the_best_of_placers_that_are_given_by_name():
+    def energy(placer):
+        pipeline = nmc.pipeline().replace("partition", "sequential").replace("place", placer)
+        return nmc.map(chain()[0], settings=SMALL_CORES, pipeline=pipeline).metrics["noc_energy_pj"]
+
+    assert energy(nmc.BestOf(("hilbert", "anneal"), "noc_energy_pj")) == min(energy("hilbert"), energy("anneal"))
+
+
+def test_the_best_of_several_keeps_the_bounds():
+    def clusters_of(size):
+        return Doing(lambda program: program.with_clusters(np.arange(92, dtype=np.uint32) // size))
+
+    fastest = nmc.BestOf((clusters_of(4), clusters_of(16)), "step_time_ns")
+    assert nmc.map(chain()[0], settings=SMALL_CORES, passes=fastest).metrics["cores"] == 23
+    assert nmc.map(chain()[0], settings=SMALL_CORES, passes=fastest, max={"cores": 10}).metrics["cores"] == 6
+
+
+def test_a_name_outside_the_stages_that_take_one_is_not_run_as_a_partitioner():
+    with pytest.raises(nmc.InputError, match="edit by name with passes='prune'"):
+        nmc.pipeline().after("legalise", "prune")
+
+
+@pytest.mark.parametrize("core", [np.arange(4), np.arange(92), np.zeros(92)])
+def test_a_mapping_that_does_not_fit_its_machine_is_named(core):
+    wrong = Doing(lambda program: program.with_mapping(nmc.Mapping(program.chip.topology(4), core)))
+    with pytest.raises(nmc.CheckError, match="a core from 0 to 3, or -1 off the chip, for each of the 92 neurons"):
+        nmc.map(chain()[0], pipeline=nmc.pipeline().after("place", wrong))
