@@ -73,7 +73,8 @@ class _Flags(Flags):  # type: ignore[misc]
     __hash__ = Flags.__hash__
 
     def values(self) -> dict[str, Any]:
-        return _DEFAULT_FLAGS | self._values
+        given: dict[str, Any] = self._values
+        return _DEFAULT_FLAGS | given
 
 
 _DEFAULT_FLAGS: dict[str, Any] = Flags().values()

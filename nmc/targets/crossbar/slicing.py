@@ -5,14 +5,22 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
 from nmc.errors import InputError
 from nmc.ir.arrays import Array
 from nmc.targets.crossbar import devices
-from nmc.targets.crossbar.settings import MAX_BITS, CrossbarSettings, WeightSettings
+from nmc.targets.crossbar.settings import (
+    MAX_BITS,
+    ArraySettings,
+    ConverterSettings,
+    CrossbarSettings,
+    DeviceSettings,
+    WeightSettings,
+)
 
 NEAR_BEST = 1.1
 """More slices are not worth their columns once the error is within this factor of the least."""
@@ -92,8 +100,22 @@ class Slicing:
         return digits
 
 
+class _Analog(NamedTuple):
+    """The settings that the error of a weight depends on."""
+
+    array: ArraySettings
+    device: DeviceSettings
+    weights: WeightSettings
+    converter: ConverterSettings
+
+
 def choose_slicing(chip: CrossbarSettings) -> Slicing:
     """The fewest slices whose predicted error meets the tolerance, or comes near the least that any reach."""
+    return _chosen(_Analog(chip.array, chip.device, chip.weights, chip.converter))
+
+
+@lru_cache(maxsize=16)  # a compile asks dozens of times
+def _chosen(chip: _Analog) -> Slicing:
     widest, paired = chip.device.levels.bit_length() - 1, chip.weights.encoding == "differential"
     held = [Slicing(widths, paired) for widths in _options(chip.weights, paired) if max(widths) <= widest]
     if not held:
@@ -111,7 +133,7 @@ def choose_slicing(chip: CrossbarSettings) -> Slicing:
     return min((s for s in errors if errors[s] <= enough), key=lambda s: (s.columns, errors[s]))
 
 
-def device_error(chip: CrossbarSettings, slicing: Slicing) -> float:
+def device_error(chip: CrossbarSettings | _Analog, slicing: Slicing) -> float:
     """The σ that devices and converters add to a weight, over the largest, where weights are bell-shaped."""
     weights = np.rint(_BELL * slicing.largest).astype(np.int64)
     levels = np.abs(slicing.digits(weights) + slicing.offset)
@@ -119,7 +141,7 @@ def device_error(chip: CrossbarSettings, slicing: Slicing) -> float:
     return math.sqrt(np.dot(slicing.place.astype(float) ** 2, variances)) / slicing.largest
 
 
-def _predicted_error(chip: CrossbarSettings, slicing: Slicing) -> float:
+def _predicted_error(chip: _Analog, slicing: Slicing) -> float:
     """With that of rounding to the bits."""
     return math.hypot(device_error(chip, slicing), 1 / math.sqrt(12) / slicing.largest)
 
@@ -157,7 +179,7 @@ def _unbalanced(bits: int, count: int, least: int = 1) -> Iterator[tuple[int, ..
         yield from ((first, *rest) for rest in _unbalanced(bits - first, count - 1, first))
 
 
-def _reading_variance(chip: CrossbarSettings, level: Array, top: int) -> float:
+def _reading_variance(chip: CrossbarSettings | _Analog, level: Array, top: int) -> float:
     """In levels², for each active row of a slice whose devices are at these levels, after the converter has rounded."""
     device, array, rows = chip.device, chip.array, min(chip.weights.active_rows, chip.array.rows)
     target = device.g_min_us + (device.g_max_us - device.g_min_us) / top * np.append(level, [top, 0])
