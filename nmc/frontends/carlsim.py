@@ -28,6 +28,8 @@ _SYNAPSE = np.dtype(
         *(("weight", "<f4"), ("most", "<f4"), ("delay", "<i4")),
     ]
 )
+_USED_FIELDS = ("source", "target", "pre", "post", "weight", "delay")
+_BLOCK_RECORDS = 1 << 14
 _COUNT = np.dtype("<i4")
 
 
@@ -40,22 +42,38 @@ def read_carlsim(path: Path) -> Network:
         groups = _records(file, _GROUP, header["groups"])
         if not file.peek():
             raise InputError("this CARLsim file has no synapses; save it with saveSimulation(name, true)")
-        (partitions,) = _records(file, _COUNT, 1)
-        parts = [_records(file, _SYNAPSE, _records(file, _COUNT, 1)[0]) for _ in range(partitions)]
-    synapses = np.concatenate([np.zeros(0, _SYNAPSE), *parts])
-    ends = np.r_[synapses["source"], synapses["target"]]
-    if len(ends) and not 0 <= ends.min() <= ends.max() < len(groups):
-        raise InputError(f"a synapse names a group outside 0..{len(groups) - 1}")
-    populations = _populations(groups, fed=set(np.unique(synapses["target"]).tolist()))
+        synapses = _synapses(file)
+    for end in (synapses["source"], synapses["target"]):
+        if len(end) and not 0 <= end.min() <= end.max() < len(groups):
+            raise InputError(f"a synapse names a group outside 0..{len(groups) - 1}")
+    populations = _populations(groups, fed=set(np.flatnonzero(np.bincount(synapses["target"])).tolist()))
     notes = ("groups that no synapse reaches are taken for spike generators, which are inputs",)
     return Network(populations, _projections(synapses, populations), dt=_STEP_SECONDS, notes=notes)
 
 
+def _synapses(file: BinaryIO) -> dict[str, Array]:
+    """Those of all partitions, as an array for each field. Records are taken apart while they are in the cache."""
+    parts = {name: [np.zeros(0, _SYNAPSE[name])] for name in _USED_FIELDS}
+    (partitions,) = _records(file, _COUNT, 1)
+    for _ in range(partitions):
+        (count,) = _records(file, _COUNT, 1)
+        _check_left(file, _SYNAPSE, count)
+        for first in range(0, count, _BLOCK_RECORDS):
+            block = _records(file, _SYNAPSE, min(count - first, _BLOCK_RECORDS))
+            for name, columns in parts.items():
+                columns.append(block[name].copy())
+    return {name: np.concatenate(parts.pop(name)) for name in _USED_FIELDS}
+
+
 def _records(file: BinaryIO, kind: np.dtype[Any], count: Any) -> Array:
+    _check_left(file, kind, count)
+    return np.frombuffer(file.read(int(count) * kind.itemsize), kind)
+
+
+def _check_left(file: BinaryIO, kind: np.dtype[Any], count: Any) -> None:
     left = Path(file.name).stat().st_size - file.tell()
     if not 0 <= int(count) * kind.itemsize <= left:
         raise InputError("this CARLsim file is cut short or damaged")
-    return np.frombuffer(file.read(int(count) * kind.itemsize), kind)
 
 
 def _populations(groups: Array, fed: set[int]) -> tuple[Population, ...]:
@@ -72,11 +90,11 @@ def _populations(groups: Array, fed: set[int]) -> tuple[Population, ...]:
     )
 
 
-def _projections(synapses: Array, populations: tuple[Population, ...]) -> tuple[Sparse, ...]:
+def _projections(synapses: dict[str, Array], populations: tuple[Population, ...]) -> tuple[Sparse, ...]:
     pair, made = synapses["source"].astype(np.int64) * len(populations) + synapses["target"], []
     order = np.argsort(pair, kind="stable")
     for members in filter(len, np.split(order, np.flatnonzero(np.diff(pair[order])) + 1)):
-        own = synapses[members]
+        own = {name: column[members] for name, column in synapses.items()}
         source, target = populations[own["source"][0]], populations[own["target"][0]]
         values: dict[str, Any] = {"weight": numbers(own["weight"], "a weight"), "delay": one_or_each(own["delay"])}
         sizes, ends = (source.size, target.size), {"source": source.name, "target": target.name}

@@ -50,10 +50,17 @@ class Edges:
     def sorted(self) -> Edges:
         """By target. A projection then sorts by source, so the order in which the edges came leaves no trace."""
         check_size("the graph", self.size, len(self.pre))
+        if self._are_in_order():
+            return self
         names = [name for name in ("pre", "weight", "delay") if getattr(self, name) is not None]
         start, columns = sorted_by_source(self.post, self.size, [getattr(self, name) for name in names])
         changed: dict[str, Any] = dict(zip(names, columns, strict=True))
         return replace(self, post=owners(start), **changed)
+
+    def _are_in_order(self) -> bool:
+        """By source and then by target, as a projection would leave them."""
+        pre, post = self.pre, self.post
+        return bool((pre[1:] >= pre[:-1]).all() and ((post[1:] >= post[:-1]) | (pre[1:] > pre[:-1])).all())
 
 
 def delay_steps(delay: Array, options: ReadOptions, notes: Notes, heading: str) -> Array:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-import re
+import gc
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -23,17 +25,56 @@ def read_sanafe(path: Path) -> Network:
     import yaml
 
     check_bytes("the file", path.stat().st_size * 64)
-    with parsing("SANA-FE network", yaml.YAMLError, LookupError, TypeError, AttributeError, ValueError):
-        content, depth = path.read_bytes(), 0
-        for event in yaml.parse(content, yaml.CSafeLoader):
-            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-            if depth > MAX_DEPTH or isinstance(event, yaml.AliasEvent):
-                raise InputError(f"nmc reads YAML without aliases, nested at most {MAX_DEPTH} deep")
-        # The base loader keeps every value as text, so the neuron 1.10 does not become the number 1.1.
-        document = yaml.load(content, yaml.CBaseLoader)
-        if "network" not in document:
-            raise InputError("this is not a SANA-FE network: it has no section 'network'")
-        return _network(document["network"])
+    faults = yaml.YAMLError, LookupError, TypeError, AttributeError, ValueError
+    with parsing("SANA-FE network", *faults), _without_cycle_search():
+        return _network(_network_section(path))
+
+
+@contextmanager
+def _without_cycle_search() -> Iterator[None]:
+    """Python would search the growing tree for cycles again and again, which takes longer than building it."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _network_section(path: Path) -> Any:
+    document = _document(path.read_bytes())
+    if "network" not in document:
+        raise InputError("this is not a SANA-FE network: it has no section 'network'")
+    return document["network"]
+
+
+def _document(content: bytes) -> Any:
+    """Lists, maps and text, so that the neuron 1.10 does not become the number 1.1.
+
+    They are built straight from the parser's events. PyYAML's own loader takes several times as long.
+    """
+    import yaml
+
+    documents: list[Any] = []
+    items = documents
+    enclosing: list[list[Any]] = []
+    for event in iter(yaml.CBaseLoader(content).get_event, None):
+        kind = type(event)
+        if kind is yaml.ScalarEvent:
+            items.append(event.value)
+        elif kind is yaml.MappingEndEvent or kind is yaml.SequenceEndEvent:
+            closed, items = items, enclosing.pop()
+            is_map = kind is yaml.MappingEndEvent
+            items.append(dict(zip(closed[::2], closed[1::2], strict=True)) if is_map else closed)
+        elif kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent:
+            enclosing.append(items)
+            items = []
+        if kind is yaml.AliasEvent or len(enclosing) > MAX_DEPTH:
+            raise InputError(f"nmc reads YAML without aliases, nested at most {MAX_DEPTH} deep")
+    if len(documents) != 1:
+        raise InputError(f"a SANA-FE network is one YAML document, but this file has {len(documents)}")
+    return documents[0]
 
 
 def _entries(listed: Any) -> list[tuple[str, Any]]:
@@ -51,7 +92,7 @@ def _network(network: Tree) -> Network:
     links: list[Projection] = []
     single: dict[tuple[str, str], list[tuple[int, int, float]]] = defaultdict(list)
     for key, listed in _entries(network.get("edges")):
-        source, target = re.split(r"\s*->\s*", key)
+        source, target = (end.strip() for end in key.split("->"))
         attributes = dict(_entries(listed))
         if "type" in attributes:
             links.append(_projection(source, target, attributes, (sizes[source], sizes[target])))

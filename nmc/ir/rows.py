@@ -9,7 +9,9 @@ import numpy as np
 from nmc.ir.arrays import Array, offsets, plain, spans
 from nmc.jit import kernel
 
-_CACHED_ENTRIES = 1 << 22
+_CACHED_ENTRIES = 1 << 17
+"""A column this short stays in the cache, so it can be read in any order."""
+_ONE_PASS_ENTRIES = 1 << 22
 
 
 class Rows(NamedTuple):
@@ -118,17 +120,25 @@ def members_of(group: Array, groups: int) -> list[Array]:
 
 def sorted_by_source(pre: Array, sources: int, columns: list[Array]) -> tuple[Array, list[Array]]:
     """The offsets of `sort_by_source`, and each column in its order."""
-    if len(pre) < _CACHED_ENTRIES:
+    if len(pre) < _CACHED_ENTRIES or not all(np.can_cast(column.dtype, np.float64) for column in columns):
         start, order = sort_by_source(pre, sources)
         return start, [column[order] for column in columns]
+    pre = plain(pre, np.int32)
+    if len(pre) < _ONE_PASS_ENTRIES:
+        start = _run_starts(pre, 0, sources)
+        return start, [_scattered(pre, 0, start, column) for column in columns]
     # First into a few long runs and then within each, so that neither pass jumps about in memory.
-    pre, shift, counts = plain(pre, np.int32), max(int(sources).bit_length() - 8, 0), np.zeros(sources, np.int64)
-    runs = np.zeros((sources >> shift) + 1, np.int64)
-    _count(pre, shift, runs)
-    coarse = _scattered(pre, shift, offsets(runs), pre)
-    _count(coarse, 0, counts)
-    start = offsets(counts)
-    return start, [_scattered(coarse, 0, start, _scattered(pre, shift, offsets(runs), column)) for column in columns]
+    shift = max(int(sources).bit_length() - 8, 0)
+    runs = _run_starts(pre, shift, (sources >> shift) + 1)
+    coarse = _scattered(pre, shift, runs, pre)
+    start = _run_starts(coarse, 0, sources)
+    return start, [_scattered(coarse, 0, start, _scattered(pre, shift, runs, column)) for column in columns]
+
+
+def _run_starts(key: Array, shift: int, runs: int) -> Array:
+    counts = np.zeros(runs, np.int64)
+    _count(key, shift, counts)
+    return offsets(counts)
 
 
 def _scattered(key: Array, shift: int, start: Array, column: Array) -> Array:

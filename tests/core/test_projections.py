@@ -4,6 +4,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import nmc
+from nmc.ir import rows
 from nmc.ir.arrays import owners
 from nmc.ir.fanout import fanout
 from nmc.ir.projections import Conv
@@ -80,3 +81,13 @@ def test_a_wrong_network_is_refused_with_its_cause(connect, cause):
     with pytest.raises(nmc.InputError, match=cause):
         connect(builder, builder.input("x", 2), builder.add("y", 3, nmc.IF()))
         nmc.run(builder.build(), np.ones((4, 2)))
+
+
+@pytest.mark.parametrize(("cached", "one_pass"), [(1 << 20, 1 << 20), (0, 1 << 20), (0, 0)])
+def test_every_way_to_sort_by_source_is_stable(monkeypatch, cached, one_pass):
+    monkeypatch.setattr(rows, "_CACHED_ENTRIES", cached)
+    monkeypatch.setattr(rows, "_ONE_PASS_ENTRIES", one_pass)
+    pre = np.random.default_rng(0).integers(1000, size=5000)
+    start, (order,) = rows.sorted_by_source(pre, 1001, [np.arange(len(pre))])
+    assert np.array_equal(order, np.argsort(pre, kind="stable"))
+    assert np.array_equal(owners(start), pre[order])

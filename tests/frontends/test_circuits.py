@@ -240,3 +240,29 @@ def test_surplus_spike_ids_leave_a_circuit_that_can_be_mapped(circuit):
 def test_a_parameter_that_nmc_does_not_simulate_stops_only_the_run(circuit):
     (circuit / "cell.json").write_text('{"delta": 1.0}')
     assert "sets delta" in load(circuit)["cells"].model.reason
+
+
+SANAFE = """
+network:
+  groups: [{name: cells, neurons: [0..10]}]
+  edges:
+  - cells.1 -> cells.10: [weight: 2.5]
+  - cells.10->cells.2: {w: -1}
+"""
+
+
+def test_sanafe_edges_are_read_from_lists_and_maps(tmp_path):
+    (tmp_path / "net.yaml").write_text(SANAFE)
+    (edges,) = load(tmp_path / "net.yaml").projections
+    assert (edges.fan_out().nonzero()[0].tolist(), edges.post.tolist()) == ([1, 10], [10, 2])
+    assert edges.weight.tolist() == [2.5, -1]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("a: &a [1]\nnetwork: *a", "aliases"), ("[" * 999 + "]" * 999, "nested"), (f"{SANAFE}---{SANAFE}", "one YAML")],
+)
+def test_unusual_yaml_is_refused_with_its_cause(tmp_path, text, cause):
+    (tmp_path / "net.yaml").write_text(text)
+    with pytest.raises(InputError, match=cause):
+        load(tmp_path / "net.yaml")
