@@ -36,6 +36,8 @@ from nmc.ir.network import Population
 EVERYONE = ""
 """The key of spikes that name no population."""
 STEPS = "steps"
+_POLARITY_NAMES = ("p", "polarity", "pol", "on")
+"""As Tonic and the readers of event cameras' files call it."""
 _UNITS = TIME_WORDS | dict.fromkeys(("step", "steps", "timestep", "tick", "frame"), STEPS)
 
 
@@ -139,7 +141,7 @@ ROLES = Roles(
             *("sender", "senders", "i", "nodeid", "nodeids"),
             *("gid", "gids", "cell", "cellid", "unit", "channel", "id", "ids", "index", "indices", "idx", "name"),
         ),
-        "sample": ("sample", "trial"),
+        "sample": ("sample", "trial", "batch"),
         "value": ("value", "count", "spikes", "spike", "spiked", "fired"),
         "population": ("population",),
     },
@@ -217,29 +219,38 @@ def _roles(names: list[str], given: str | None) -> dict[str, int]:
 def _from_fields(
     fields: dict[str, Array], options: ReadOptions, notes: list[str], samples: int | None = None
 ) -> Recordings:
-    # Brian2's get_states() adds a count for each neuron, which is no column.
-    names = [name for name in fields if name != "count" or not {"t", "i", "N"} <= set(fields)]
-    is_camera = {"x", "t"} <= set(fields)
-    position = {} if is_camera else _roles(names, options.spike_columns)
-    if not is_camera and not {"time", "neuron"} <= set(position):
+    if {"x", "t"} <= set(fields):
+        return {EVERYONE: _sensor_events(fields, samples, notes)}
+    # Brian2's get_states() adds a count for each neuron and their number, which are no columns.
+    names = [name for name in fields if name not in ("count", "N") or not {"t", "i", "N"} <= set(fields)]
+    position = _roles(names, options.spike_columns)
+    if not {"time", "neuron"} <= set(position):
         return {name: _part(name, array, options, notes) for name, array in fields.items()}
-    used = (
-        [name for name in ("t", "x", "y", "p", "sample") if name in fields]
-        if is_camera
-        else [names[c] for c in position.values()]
-    )
+    _check_columns({name: fields[name] for name in names}, [names[column] for column in position.values()], notes)
+    columns = {role: fields[names[column]] for role, column in position.items()}
+    return _from_columns(columns, names[position["time"]], names[position["neuron"]], notes)
+
+
+def _check_columns(fields: dict[str, Array], used: list[str], notes: list[str]) -> None:
     if len({fields[name].shape for name in used}) > 1 or fields[used[0]].ndim != 1:
         raise InputError(f"{', '.join(used)} must be flat and of one length")
-    if not is_camera:
-        columns = {role: fields[names[column]] for role, column in position.items()}
-        return _from_columns(columns, names[position["time"]], names[position["neuron"]], notes)
-    nothing = np.zeros(len(fields["t"]), int)
-    polarity = numbers(fields.get("p", nothing), "p") > 0
+    if unused := [repr(name) for name in fields if name not in used]:
+        notes.append(f"columns that are not used: {', '.join(unused)}")
+
+
+def _sensor_events(fields: dict[str, Array], samples: int | None, notes: list[str]) -> Recording:
+    """Tonic's times are whole microseconds. Times with a fraction are in some other unit, which the user must give."""
+    sign = next((name for name in _POLARITY_NAMES if name in fields), "p")
+    _check_columns(fields, [name for name in ("t", "x", "y", sign, "sample") if name in fields], notes)
+    time = numbers(fields["t"], "t")
+    nothing = np.zeros(len(time), int)
+    polarity = numbers(fields.get(sign, nothing), sign) > 0
     if "y" not in fields and polarity.all():
         polarity = nothing  # a cochlea has one polarity, which Tonic writes as 1
     pixels = np.column_stack([polarity, *(whole_numbers(fields.get(axis, nothing), axis) for axis in "yx")])
+    unit = None if time.dtype.kind == "f" and (time % 1).any() else "us"
     sample = whole_numbers(fields.get("sample", 0), "sample")
-    return {EVERYONE: Recording(pixels.astype(np.int64), numbers(fields["t"], "t"), "us", sample, samples=samples)}
+    return Recording(pixels.astype(np.int64), time, unit, sample, samples=samples)
 
 
 def _from_columns(columns: dict[str, Array], time_heading: str, neuron_heading: str, notes: list[str]) -> Recordings:

@@ -88,6 +88,8 @@ def _network(network: Tree) -> Network:
         group["name"]: 1 + max(int(key.rpartition("..")[2]) for key, _ in _entries(group["neurons"]))
         for group in network["groups"]
     }
+    if len(sizes) < len(network["groups"]):
+        raise InputError("two groups have the same name")
     check_size("the network", neurons=sum(sizes.values()))
     links: list[Projection] = []
     single: dict[tuple[str, str], list[tuple[int, int, float]]] = defaultdict(list)

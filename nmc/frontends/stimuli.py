@@ -55,17 +55,20 @@ def _recordings(source: Any, options: ReadOptions, notes: list[str]) -> Iterator
 def as_stimulus(found: Recordings, network: Network, options: ReadOptions, notes: list[str], seed: int = 0) -> Raster:
     """Each input takes the spikes under its name. Spikes under one other name cover all inputs, side by side."""
     inputs, names = network.inputs, [population.name for population in network.inputs]
-    shared = [key for key in found if key in ("inputs", "spikes")] or [key for key in found if key not in LABEL_NAMES]
+    labelling = [key for key in found if key.lower() in LABEL_NAMES and key not in names]
+    shared = [key for key in found if key in ("inputs", "spikes")] or [key for key in found if key not in labelling]
     if all(name in found for name in names) and (names or not found):
         parts = [(found[population.name], [population]) for population in inputs]
+        _note_unused(found, [*names, *labelling], notes)
     elif len(shared) == 1 and shared[0] not in [population.name for population in network.populations]:
         parts = [(found[shared[0]], list(inputs))]
+        _note_unused(found, [*shared, *labelling], notes)
     else:
         raise InputError(
             f"there are spikes for {', '.join(map(repr, found)) or 'nothing'}, but the network's inputs are "
             f"{', '.join(map(repr, names)) or 'none'}"
         )
-    beside = [part for key, part in found.items() if key in LABEL_NAMES and key not in names]
+    beside = [found[key] for key in labelling]
     labels = next((len(part) for part in beside if isinstance(part, np.ndarray) and part.ndim), None)
 
     def raster_of(number: int, part: Recording | Array, owners: list[Population]) -> Raster:
@@ -83,6 +86,11 @@ def as_stimulus(found: Recordings, network: Network, options: ReadOptions, notes
         raise InputError(f"the inputs differ in (samples, steps): {', '.join(map(str, extents))}")
     samples, steps = np.max(extents, axis=0).tolist()
     return _finished(Raster.side_by_side([_resized(raster, samples, steps) for raster in rasters]), options, notes)
+
+
+def _note_unused(found: Recordings, used: Sequence[str], notes: list[str]) -> None:
+    if unused := [repr(key) for key in found if key not in used]:
+        notes.append(f"what is given for {', '.join(unused)} is not used")
 
 
 def _finished(raster: Raster, options: ReadOptions, notes: list[str]) -> Raster:
@@ -160,7 +168,7 @@ def load_activity(source: Any, network: Network, notes: list[str] | None = None,
         names = [population.name for population in network.populations]
         stated = None if "steps" in names else found.pop("steps", None)
         counts, lengths = np.full(network.neurons, np.nan), []
-        for part, owners in _owned(found, network):
+        for part, owners in _owned(found, network, notes):
             whose = " and ".join(f"population {population.name!r}" for population in owners)
             if isinstance(part, Recording) and owners[0].name not in found and len(names) > 1:
                 notes.append(f"the spikes do not name one of the populations, so their ids count through {whose}")
@@ -174,13 +182,14 @@ def load_activity(source: Any, network: Network, notes: list[str] | None = None,
         return _completed(counts, known or given.steps or 1, network)
 
 
-def _owned(found: Recordings, network: Network) -> list[tuple[Recording | Array, list[Population]]]:
+def _owned(found: Recordings, network: Network, notes: list[str]) -> list[tuple[Recording | Array, list[Population]]]:
     """Each part with the populations that it covers."""
     everyone = list(network.populations)
     own = [population for population in everyone if not population.model.is_source]
     if named := [(found[population.name], [population]) for population in everyone if population.name in found]:
         if missing := [population.name for population in own if population.name not in found]:
             raise InputError(f"there are no spikes for population {missing[0]!r}, only for {', '.join(found)}")
+        _note_unused(found, [population.name for population in everyone], notes)
         return named
     shared = [key for key in found if key in (EVERYONE, "spikes")] or list(found)
     if len(shared) != 1:

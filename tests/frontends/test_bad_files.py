@@ -169,3 +169,9 @@ def test_a_link_to_another_file_is_not_followed(saved, tmp_path):
     with h5py.File(path, "a") as file:
         file["node/nodes/0/weight"] = h5py.ExternalLink(str(other), "node/nodes/0/weight")
     assert "another file" in refusal(path)
+
+
+def test_two_sanafe_groups_of_one_name_do_not_become_one(tmp_path):
+    (tmp_path / "net.yaml").write_text("network: {groups: [{name: a, neurons: [0..2]}, {name: a, neurons: [0]}]}")
+    with pytest.raises(InputError, match="two groups have the same name"):
+        load(tmp_path / "net.yaml")

@@ -266,3 +266,36 @@ def test_a_fraction_names_no_neuron():
     network = load(pd.DataFrame({"pre": [7], "post": [9]}))
     with pytest.raises(InputError, match=r"7\.5, which is not a whole number"):
         load_activity({"time_ms": [1], "neuron": [7.5]}, network)
+
+
+@pytest.mark.parametrize("name", ["p", "polarity", "on"])
+def test_a_cameras_polarity_is_kept_under_its_usual_names(name):
+    recorded = {"t": [0, 1000], "x": [0, 1], "y": [0, 1], name: [False, True]}
+    assert events(load_inputs(recorded, network_with(pixels=(2, 2, 2)))) == [[0, 0, 0], [0, 1, 7]]
+
+
+def test_a_cameras_times_in_seconds_do_not_fall_into_one_step():
+    recorded, network = {"t": [0.001, 0.05], "x": [0, 1], "y": [0, 0], "p": [0, 0]}, network_with(pixels=(2, 2, 2))
+    with pytest.raises(InputError, match="--time-unit"):
+        load_inputs(recorded, network)
+    assert events(load_inputs(recorded, network, time_unit="s")) == [[0, 1, 0], [0, 50, 1]]
+
+
+def test_a_column_of_batch_numbers_keeps_samples_apart():
+    recorded = {"batch": [0, 1], "step": [1, 1], "neuron": [2, 2]}
+    assert events(load_inputs(recorded, network_with())) == [[0, 1, 2], [1, 1, 2]]
+
+
+@pytest.mark.parametrize(
+    ("read", "recorded", "unused"),
+    [
+        (load_inputs, {"step": [1], "neuron": [0], "amplitude": [5]}, ["amplitude"]),
+        (load_inputs, {"step": [1, 2], "neuron": [0, 1], "population": ["in", "inn"]}, ["inn"]),
+        (load_inputs, {"X": np.ones((2, 9, 3)), "Y": [0, 1]}, []),
+        (load_activity, {"cells": [1, 2], "inn": [5, 5, 5], "steps": 10}, ["inn"]),
+    ],
+)
+def test_what_is_left_out_is_named(read, recorded, unused):
+    notes = []
+    read(recorded, network_with(), notes)
+    assert [note.split("'")[1] for note in notes if "not used" in note] == unused
