@@ -159,4 +159,4 @@ def export_sanafe(build: Path, out: Path, sample: int) -> Export:
     with staged(out, files, "an export") as folder:
         for name, text in files.items():
             (folder / name).write_text(text, encoding="utf-8")
-    return Export(out / "network.yaml", out / "architecture.yaml", texts.notes)
+    return Export(out / "network.yaml", out / "architecture.yaml", (*_without_host(loaded), *texts.notes))

@@ -70,6 +70,11 @@ def claim_file(path: Path, is_earlier: Callable[[Path], bool], kind: str, option
         raise InputError(f"{path} is part of {_contents(path.parent)}; choose another {option}")
 
 
+def opens_with(path: Path, opening: str) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(opening)) == opening.encode()
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
     """Write one file, which changes only if the block succeeds. A link stays, and its file is written."""

@@ -19,6 +19,7 @@ from nmc.passes.objective import BOUNDED
 from nmc.passes.pipeline import Pipeline
 from nmc.passes.stages import Partitioner, Placer
 from nmc.passes.standard import Partition, Place, PlaceRest, Refine, Refiner, Rewrite, Rewriter
+from nmc.sim.fidelity import USUAL_MINIMUM
 from nmc.targets.base import Target
 
 HostChoice = Literal["auto", "input-counts", "readout-counts", "counts", "none"]
@@ -40,7 +41,7 @@ class Options:
     approximate: bool = False
     host: HostChoice = "auto"
     """Whether the host runs the ends of a network that the chip cannot hold, or sends values as `counts`."""
-    min_fidelity: float = 0.9
+    min_fidelity: float = USUAL_MINIMUM
     rewrites: Sequence[Rewriter] = ()
     """Run in order before lowering. What they change counts against fidelity."""
     refiners: Sequence[Refiner] = ()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from nmc.build.folder import claim_file, replacing
+from nmc.build.folder import claim_file, opens_with, replacing
 from nmc.errors import InputError
 from nmc.sim.mesh.replay import MeshRun
 from nmc.sim.mesh.trace import OPENING, TRACED_HOPS, Trace
@@ -15,7 +15,7 @@ def hops_for(path: Path | None) -> int:
     """How many router crossings to trace. This refuses to replace anything but an earlier trace."""
     if path is None:
         return 0
-    claim_file(path, _is_trace, "a trace of nmc's", "--trace")
+    claim_file(path, lambda found: opens_with(found, OPENING), "a trace of nmc's", "--trace")
     return TRACED_HOPS
 
 
@@ -29,8 +29,3 @@ def save_replay(path: Path | None, replayed: MeshRun) -> None:
     if path and not (replayed.metrics or replayed.faults):
         raise InputError("this build's chip has no routers, so there are no packets to trace; leave out --trace")
     save(path, replayed.trace)
-
-
-def _is_trace(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(len(OPENING)) == OPENING.encode()

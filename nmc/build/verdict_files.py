@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from nmc.build.folder import claim_file
+from nmc.build.folder import claim_file, opens_with
 from nmc.errors import InputError
 from nmc.report import gate_formats
 from nmc.report.gate import Verdict
@@ -21,7 +21,7 @@ def claim(junit: Path | None, markdown: Path | None, baseline: Path | None) -> N
     if len(set(files)) < len(files):
         raise InputError("--junit, --markdown and --baseline need a file each")
     if junit and not _is_stream(junit):
-        claim_file(junit, lambda path: _opens_with(path, _JUNIT_OPENING), "a result of `nmc check`", "--junit")
+        claim_file(junit, lambda path: opens_with(path, _JUNIT_OPENING), "a result of `nmc check`", "--junit")
     if markdown and not _is_stream(markdown):
         claim_file(markdown, _is_markdown, "a Markdown file", "--markdown")
 
@@ -42,9 +42,4 @@ def _is_stream(path: Path) -> bool:
 def _is_markdown(path: Path) -> bool:
     """GitHub's summary of a job has no suffix."""
     named = path.suffix.lower() in _MARKDOWN_SUFFIXES or str(path) == os.environ.get("GITHUB_STEP_SUMMARY")
-    return named or _opens_with(path, _MARKDOWN_OPENING)
-
-
-def _opens_with(path: Path, opening: str) -> bool:
-    with path.open("rb") as file:
-        return file.read(len(opening)) == opening.encode()
+    return named or opens_with(path, _MARKDOWN_OPENING)
