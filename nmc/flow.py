@@ -27,7 +27,7 @@ from nmc.passes.driver import Driver
 from nmc.passes.given import Adopt, CheckLimits, CheckTrueUse
 from nmc.passes.objective import Metrics
 from nmc.passes.program import Program
-from nmc.report.schema import Sources
+from nmc.report.schema import RoundingInfo, Sources
 from nmc.sim.fidelity import Fidelity, fidelity
 from nmc.sim.network import Run, simulate
 from nmc.targets.base import Target
@@ -65,7 +65,7 @@ def _map(job: Job, parts: Shared, out: Path | None) -> Build:
             with job.stage("profile"):
                 lowered = replace(lowered, counts=lowered.profile.run.activity(workload.provenance))
         mapped = job.driver.map(lowered)
-        return _finish(job, parts.reported(describe(job, mapped, lowered.problem.demands.resources)), folder, out)
+        return _finish(job, parts.reported(describe(job, mapped, lowered)), folder, out)
 
 
 def compile_workload(
@@ -117,7 +117,7 @@ def _compile(job: Job, parts: Shared, out: Path | None, with_zero_reset: Callabl
                     shown = real
         if workload.counts is None:
             program = replace(program, counts=proof.run.activity(workload.provenance))
-        build = describe(job, program, lowered.problem.demands.resources, proof)
+        build = describe(job, program, lowered, proof)
         build = with_proof(job, build, proof, scores, parts.completed(shown))
         return _finish(job, parts.reported(build, accuracies), folder, out)
 
@@ -203,7 +203,8 @@ def _assess(job: Job, parts: Shared, lowered: Program, on_chip: Run) -> tuple[Fi
     score = fidelity(original, run)
     if not (shortfalls := score.shortfalls(minimum, with_classes=not job.workload.seeded)):
         return score, None
-    return score, diagnose(shortfalls, minimum, original, run, findings.notes, findings.rounding)
+    rounding = [RoundingInfo.of(entry) for entry in findings.rounding]
+    return score, diagnose(shortfalls, minimum, original, run, findings.notes, rounding)
 
 
 def _passes_with_zero_reset(job: Job, with_zero_reset: Callable[[], Workload]) -> bool:

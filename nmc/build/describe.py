@@ -16,7 +16,6 @@ from nmc.build.sources import with_choices
 from nmc.build.workload import Workload
 from nmc.errors import InputError
 from nmc.ir.arrays import read_only
-from nmc.ir.resources import Resource
 from nmc.passes.base import STAGES
 from nmc.passes.driver import Driver
 from nmc.passes.objective import Metrics
@@ -50,18 +49,18 @@ class Job:
             raise InputError("the network has only inputs and Poisson sources, so there is nothing to put on a chip")
 
 
-def describe(job: Job, program: Program, limits: tuple[Resource, ...], proof: Proof | None = None) -> Build:
-    """`limits` are those of the lowered network, before expansion counted some of them itself."""
+def describe(job: Job, program: Program, lowered: Program, proof: Proof | None = None) -> Build:
+    """`lowered` is the program before it was mapped. It has every limit, of which expansion then counts some itself."""
     problem, mapping, findings = program.problem, program.placement, program.findings
     with job.stage("measure"):
         found = _figures(job, program, proof)
     with job.stage("advise"):
-        advice = advise(Subject(job.chip, job.options, program, found)) if job.sources else ()
+        advice = advise(Subject(job.chip, job.options, lowered, program, found)) if job.sources else ()
     measures = found.measures
     usage, used = measures.usage | program.usage_by_core(), mapping.used_cores()
     resources = tuple(
         ResourceUse(name=r.name, limit=r.limit, peak=usage[r.name].max(), mean=usage[r.name][used].mean())
-        for r in limits
+        for r in lowered.problem.demands.resources
     )
     warnings = [] if problem.activity.counts.any() else [SILENT_NETWORK]
     encoding = {"encode": job.workload.encode} if job.workload.encode else {}
@@ -84,7 +83,7 @@ def describe(job: Job, program: Program, limits: tuple[Resource, ...], proof: Pr
         not_counted=found.not_counted,
         front=found.front,
         resources=resources,
-        rounding=tuple(RoundingInfo(**asdict(entry)) for entry in job.workload.network.rounding + findings.rounding),
+        rounding=tuple(map(RoundingInfo.of, job.workload.network.rounding + findings.rounding)),
         notes=(*warnings, *findings.notes),
         seconds=job.stage.seconds,
     )
@@ -108,7 +107,7 @@ def with_proof(job: Job, build: Build, proof: Proof, scores: list[Fidelity], on_
     """
     worst, workload = min(scores, key=lambda score: score.value), job.workload
     original = (workload.whole or workload).profile.run
-    with job.stage("fidelity"):
+    with job.stage("trace loss"):
         own_loss = loss_by_layer(original, on_chip, worst.layers) if job.sources else {}
     most_lost = max(own_loss, key=own_loss.__getitem__) if any(own_loss.values()) else observed(original.network)[-1]
     sample, layers = layers_of_a_sample(original, on_chip, most_lost)

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nmc.ir.rounding import Rounding
 from nmc.report.schema import RoundingInfo
+from nmc.report.verdict import APPROXIMATED, rounding_in_words, worst_roundings
 from nmc.sim import exactness
 from nmc.sim.fidelity import Difference, Shortfall, own_losses
 from nmc.sim.network import Run
@@ -17,7 +17,6 @@ MOST_LISTED = 3
 NOTABLE_ERROR = 0.25
 """A rounding is named if its error is at least this share of the population's largest."""
 _DOUBTFUL_SPIKES = 100
-_APPROXIMATED = "approximated: "
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,16 +59,15 @@ def diagnose(
     original: Run,
     lowered: Run,
     notes: Sequence[str],
-    rounding: Sequence[Rounding | RoundingInfo],
+    rounding: Sequence[RoundingInfo],
 ) -> Diagnosis:
     """`notes` and `rounding` are what lowering reported."""
     losses = own_losses(original, lowered, shortfalls[0].population)
     name = max(losses, key=lambda name: _share_lost(losses[name]))
-    approximations = [note for note in notes if note.startswith(_APPROXIMATED) and repr(name) in note]
+    approximations = [note for note in notes if note.startswith(APPROXIMATED) and repr(name) in note]
     incoming = {projection.name for projection in original.network.into(name)}
-    moved = [entry for entry in rounding if entry.error and (entry.population == name or entry.projection in incoming)]
-    moved.sort(key=lambda entry: -entry.error)
-    roundings = [_rounding_in_words(entry) for entry in moved if entry.error >= NOTABLE_ERROR * moved[0].error]
+    moved = worst_roundings(entry for entry in rounding if entry.population == name or entry.projection in incoming)
+    roundings = [rounding_in_words(entry, 2) for entry in moved if entry.error >= NOTABLE_ERROR * moved[0].error]
     return Diagnosis(shortfalls, minimum, name, losses[name], _out_of_range(lowered, name), approximations, roundings)
 
 
@@ -98,11 +96,6 @@ def _in_words(shortfall: Shortfall) -> str:
 def _own_loss_in_words(difference: Difference) -> str:
     spikes = f", with {difference.found:,.0f} spikes for {difference.expected:,.0f}" * difference.spiking
     return f"by itself it keeps {_rounded_down(difference.agreement)}{spikes}"
-
-
-def _rounding_in_words(entry: Rounding | RoundingInfo) -> str:
-    zeroed = f", and in {entry.zeroed:,} cases to 0" * bool(entry.zeroed)
-    return f"the {entry.parameter} of {entry.projection or entry.population} is rounded by {entry.error:.2%}{zeroed}"
 
 
 def _rounded_down(value: float, digits: int = 3) -> str:

@@ -13,7 +13,7 @@ from nmc.passes.objective import Metrics
 from nmc.passes.program import Program
 from nmc.passes.steps import counted_steps
 from nmc.passes.timing import can_time, timed
-from nmc.report.schema import ENERGY, SIMULATED
+from nmc.report.schema import SIMULATED, energy_terms
 from nmc.sim.mesh.replay import MeshRun
 from nmc.sim.mesh.resting import resting_saving_pj
 from nmc.sim.network import Run
@@ -63,7 +63,7 @@ def figures(chip: Target, program: Program, run: Run | None, replayed: MeshRun |
         bottleneck = mesh.bottleneck or bottleneck
     if replayed:
         metrics |= {name: replayed.metrics[f"sim_{name}"] for name in SIMULATED if f"sim_{name}" in replayed.metrics}
-    metrics["total_energy_pj"] = sum(metrics[name] for name in _parts(metrics))
+    metrics["total_energy_pj"] = sum(metrics[name] for name in energy_terms(metrics))
     metrics |= per_sample(problem, mapping, metrics)
     if mapping.topology.phases > 1:
         metrics = {name: value for name, value in metrics.items() if name not in BETWEEN_CORES}
@@ -93,14 +93,13 @@ def _with_step_time(problem: Problem, metrics: Metrics, step_time_ns: float) -> 
     return {"step_time_ns": step_time_ns, "static_energy_pj": static_mw * step_time_ns * counted_steps(problem)}
 
 
-def _parts(metrics: Metrics) -> list[str]:
-    return [name for name in metrics if name.endswith(ENERGY) and name != "total_energy_pj"]
-
-
 def _unknown(problem: Problem, metrics: Metrics, own: Metrics) -> list[str]:
     """The terms that occur and have no price."""
     cost: CostSettings = problem.hardware.cost
-    unknown = [part for part, prices in PRICES.items() if part not in own and not cost.knows(*prices)]
+    priced_otherwise = own.keys() - {
+        "static_energy_pj"
+    }  # a schedule sets how long power is drawn, not its price
+    unknown = [part for part, prices in PRICES.items() if part not in priced_otherwise and not cost.knows(*prices)]
     if not metrics["packets"] and "noc_energy_pj" in unknown:
         unknown.remove("noc_energy_pj")
     if metrics["chip_crossings"] and not cost.knows("chip_link_pj"):
@@ -113,7 +112,7 @@ def _unknown(problem: Problem, metrics: Metrics, own: Metrics) -> list[str]:
 def _without(metrics: Metrics, unknown: list[str]) -> Metrics:
     """Less what is not counted, and any total that would be 0 for that reason."""
     left_out = set(unknown)
-    if not metrics["total_energy_pj"] and left_out & set(_parts(metrics)):
+    if not metrics["total_energy_pj"] and left_out & set(energy_terms(metrics)):
         left_out |= {"total_energy_pj", "energy_per_sample_pj"}
     if not metrics["step_time_ns"] and "busiest_core_ns" in left_out:
         left_out |= {"step_time_ns", "time_per_sample_ns"}

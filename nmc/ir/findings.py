@@ -38,6 +38,8 @@ class Change:
     cores: int | None = None
     chips: int | None = None
     basis: str = "cost model"
+    needs_new_chip: bool = False
+    """Whether only the chip's maker could do it. What a user can do is advised first."""
 
 
 @dataclass(frozen=True, eq=False)

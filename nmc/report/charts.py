@@ -15,6 +15,7 @@ from nmc.report.scene import Scene
 from nmc.report.schema import Report
 from nmc.report.summary import energy_parts, extent
 from nmc.report.timeline_chart import timeline_chart
+from nmc.report.verdict import worst_roundings
 from nmc.report.wording import percent, quantity, short_names
 
 Rows = list[dict[str, Any]]
@@ -36,11 +37,7 @@ def charts(report: Report, scene: Scene) -> Plots:
             "Rounding error by parameter",
             "RMS error over RMS value",
             "~%",
-            {
-                r.label: (r.error, percent(r.error, 2))
-                for r in sorted(report.rounding, key=lambda r: -r.error)
-                if r.error
-            },
+            {entry.label: (entry.error, percent(entry.error, 2)) for entry in worst_roundings(report.rounding)},
         ),
         "fidelity": _own_losses(report),
         "passes": _passes(report),

@@ -78,7 +78,8 @@ def _accuracy(report: Report) -> Figure:
 
     if "accuracy" in metrics:
         reference = f"{out_of_all(metrics['reference_accuracy'])} in floating point"
-        return Figure(percent(metrics["accuracy"], 1), "accuracy", f"{out_of_all(metrics['accuracy'])}; {reference}")
+        right = out_of_all(metrics["accuracy"]) + f" in the worst of {fidelity.draws} draws" * (fidelity.draws > 1)
+        return Figure(percent(metrics["accuracy"], 1), "accuracy", f"{right}; {reference}")
     if fidelity.seeded or fidelity.class_agreement is None:
         return Figure(summary.fidelity_digits(fidelity.value), "fidelity", "accuracy needs --inputs and --labels")
     return Figure(out_of_all(fidelity.class_agreement), "samples keep their class", "accuracy needs --labels")

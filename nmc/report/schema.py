@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterable
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NoReturn
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from nmc.ir.network import Network
+from nmc.ir.rounding import Rounding
 from nmc.ir.store import check_version, reading
 
 VERSION = 2
@@ -18,6 +21,11 @@ SIMULATED = ("step_time_ns", "dram_bits", *(part + ENERGY for part in _SIMULATED
 """The metrics that a compile takes from the mesh simulator."""
 AIMS = {"time": "time_per_sample_ns", "energy": "energy_per_sample_pj", "cores": "cores"}
 """What advice can improve, and the metric that shows it."""
+
+
+def energy_terms(metrics: Iterable[str]) -> list[str]:
+    """The metrics that add up to `total_energy_pj`."""
+    return [name for name in metrics if name.endswith(ENERGY) and not name.startswith(("sim_", "total_"))]
 
 
 class ReadOnlyDict(dict[str, Any]):
@@ -109,10 +117,19 @@ class RoundingInfo(Record):
     zeroed: int
     headroom_bits: float | None
 
+    @classmethod
+    def of(cls, entry: Rounding) -> RoundingInfo:
+        return cls(**asdict(entry))
+
     @property
     def label(self) -> str:
         owner = self.projection or (self.population and repr(self.population))
         return f"{self.parameter} of {owner}" if owner else self.parameter
+
+    @property
+    def nudged_from_zero(self) -> bool:
+        """Whether 0 became the format's least value, for which a relative error of 100% says nothing."""
+        return self.error == 1 and not self.zeroed and self.worst_steps is not None and self.worst_steps <= 1
 
 
 class FidelityInfo(Record):

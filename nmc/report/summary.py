@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import fmean
 
 from nmc.report.advice import first_advice
-from nmc.report.schema import ENERGY, NetworkInfo, Report, Verification
+from nmc.report.schema import NetworkInfo, Report, Verification, energy_terms
 from nmc.report.verdict import all_notes, not_counted, weakens
 from nmc.report.wording import counted, percent, printable, quantity, term
 
@@ -23,8 +23,7 @@ def figure(report: Report, metric: str) -> str:
 
 
 def energy_parts(report: Report) -> dict[str, float]:
-    parts = [name for name in report.metrics if name.endswith(ENERGY) and not name.startswith(("sim_", "total_"))]
-    return {term(name): report.metrics[name] for name in parts if report.metrics[name]}
+    return {term(name): report.metrics[name] for name in energy_terms(report.metrics) if report.metrics[name]}
 
 
 def extent(report: Report) -> str:

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from nmc.report.schema import Report
+from collections.abc import Iterable
+
+from nmc.report.schema import Report, RoundingInfo
 from nmc.report.wording import counted, percent, term
 from nmc.sim.fidelity import USUAL_MINIMUM
 
 SILENT_NETWORK = "no neuron fired, so nothing guided the mapping; give --inputs or --activity that hold spikes"
 SILENT_OUTPUTS = "no output fired, so fidelity compares whole populations; give --inputs that reach the outputs"
+APPROXIMATED = "approximated: "
 COARSE = 0.1
 """The relative error from which a rounding is named in words."""
 MOST_OF_A_KIND = 4
 _KINDS_OF_NOTE = (
-    "approximated: ",
+    APPROXIMATED,
     "on the host: ",
     " is sent as one spike for each ",
     " saturates; ",
@@ -45,6 +48,17 @@ def all_notes(report: Report) -> list[str]:
     return [*report.network.notes, *report.notes, *_coarse_roundings(report)]
 
 
+def worst_roundings(entries: Iterable[RoundingInfo]) -> list[RoundingInfo]:
+    """Those with an error to speak of, the worst first."""
+    moved = (entry for entry in entries if entry.error and not entry.nudged_from_zero)
+    return sorted(moved, key=lambda entry: -entry.error)
+
+
+def rounding_in_words(entry: RoundingInfo, digits: int = 0) -> str:
+    zeroed = f", and in {entry.zeroed:,} cases to 0" * bool(entry.zeroed)
+    return f"the {entry.label} is rounded by {percent(entry.error, digits)}{zeroed}"
+
+
 def not_counted(report: Report) -> str | None:
     terms = ", ".join(map(term, report.not_counted))
     return f"not counted, for want of a price: {terms}" if terms else None
@@ -72,12 +86,8 @@ def _weakening_notes(report: Report) -> list[str]:
 
 def _coarse_roundings(report: Report) -> list[str]:
     """The parameters that rounding moved far, the worst first. What a reader rounded has its own notes."""
-    found = [entry for entry in report.rounding if entry.population and entry.error >= COARSE]
-    return [
-        f"the {entry.label} is rounded by {percent(entry.error)}"
-        + f", and in {entry.zeroed:,} cases to 0" * bool(entry.zeroed)
-        for entry in sorted(found, key=lambda entry: -entry.error)
-    ]
+    moved = worst_roundings(report.rounding)
+    return [rounding_in_words(entry) for entry in moved if entry.population and entry.error >= COARSE]
 
 
 def _low_fidelity(report: Report) -> str | None:

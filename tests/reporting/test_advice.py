@@ -31,6 +31,9 @@ CASES = [
     ("spends on synapses", "mesh", SMALL, {}, COMPUTED),
     ("spends on static power", "spinnaker2", {}, {}, COMPUTED),
     ("pack the cores full, which", "mesh", SMALL | {"mesh.width": 5, "mesh.height": 5}, {}, COMPUTED),
+    ("pack the cores full, which", "loihi", {}, {}, COMPUTED),
+    ("search for the least energy", "loihi", {}, {}, COMPUTED),
+    ("spends half as much on a bit", "mesh", SHARED | {"dram.bits_per_ns": 64, "dram.pj_per_bit": 50}, {}, COMPUTED),
     ("twice the neurons", "mesh", SMALL, {}, COMPUTED),
     ("double the cores", "mesh", SHARED | {"dram.bits_per_ns": 64}, {}, SEARCHED),
     ("memory's bandwidth", "mesh", SHARED | {"dram.bits_per_ns": 0.1}, {}, SEARCHED),
@@ -83,6 +86,12 @@ def test_advice_respects_the_objective_and_the_bounds():
     assert frugal.report.advice[0].aim == "energy"
     bounded = nmc.map(EXAMPLE.network, inputs=INPUTS, max={"cores": 1})
     assert bounded.report.advice and not any(advice.options for advice in bounded.report.advice)
+
+
+def test_what_a_user_can_do_comes_before_what_needs_another_chip():
+    advice = nmc.map(EXAMPLE.network, "loihi", inputs=INPUTS).report.advice
+    needs_new_chip = [any(key.startswith(("cost.", "noc.")) for key in each.settings) for each in advice]
+    assert not needs_new_chip[0] and any(needs_new_chip)
 
 
 def test_no_tick_is_advised_where_the_cores_time_has_no_price():

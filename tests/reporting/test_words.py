@@ -14,6 +14,7 @@ from nmc.report.wording import percent, plain, quantity, short_names
 from tests.core.networks import spikes
 from tests.reporting.builds import DEEP, LONG, SMALL_CORES, built, weakened
 
+SHARED = {"mesh.width": 2, "mesh.height": 1, "dram.pj_per_bit": 11, "dram.bits_per_ns": 64}
 PRICED = SMALL_CORES | {"cost.static_core_mw": 0.1}
 
 
@@ -70,6 +71,7 @@ def test_a_build_with_nothing_against_it_is_simply_verified():
     [
         ("seeded random spikes", {"inputs": None}),
         ("want of a price: static power", {"settings": SMALL_CORES}),
+        ("want of a price: static power", {"settings": SMALL_CORES | SHARED}),
         ("approximated: 'first'", {"target": "xylo", "settings": {}, "approximate": True}),
         ("on the host: 'first' before", {"target": "loihi", "settings": {}, "inputs": spikes(DEEP) * 0.7}),
         ("--min-fidelity allows it", {"rewrites": [weakened("first", 0.4)]}),
@@ -80,6 +82,13 @@ def test_what_weakens_the_verdict_stands_in_it(words, choices):
     report = built(**{"settings": PRICED} | choices).report
     assert any(words in line for line in verdict.caveats(report))
     assert "reservation" in verdict.headline(report)
+
+
+def test_a_leak_of_the_least_step_in_place_of_none_is_no_reservation():
+    example = nmc.example()
+    report = nmc.compile(example.network, "spinnaker", inputs=np.load(example.inputs)[:2]).report
+    assert any(entry.parameter == "leak" and entry.error == 1 for entry in report.rounding)
+    assert not any("rounded" in line for line in verdict.caveats(report))
 
 
 @pytest.mark.parametrize("spoilt", ["first", "second"])

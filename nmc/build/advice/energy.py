@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from nmc.build.advice.subject import Subject
 from nmc.build.figures import PRICES
 from nmc.ir.findings import Change
-from nmc.report.schema import ENERGY
+from nmc.passes.measure import measure
+from nmc.report.schema import energy_terms
 from nmc.report.wording import counted, percent, term
 
 OF_THE_NETWORK = ("synapse_energy_pj", "neuron_energy_pj")
@@ -18,30 +19,43 @@ def energy_changes(subject: Subject) -> Iterator[Change]:
     metrics = subject.metrics
     if not metrics.get("total_energy_pj"):
         return
-    yield from _most_frugal_of_front(subject)
-    parts = [name for name in metrics if name.endswith(ENERGY) and name != "total_energy_pj"]
-    largest = max(parts, key=metrics.__getitem__)
-    if largest in subject.program.findings.metrics:
-        return  # a pass has priced it in its own way
-    if largest in OF_THE_NETWORK:
+    largest = max(energy_terms(metrics), key=metrics.__getitem__)
+    by_the_cost_model = largest not in subject.program.findings.metrics  # and not by a pass, in its own way
+    if by_the_cost_model and largest in OF_THE_NETWORK:
         yield from _narrower_layer(subject)
-    yield from _lower_price(subject, largest)
+    if subject.program.objective != "energy":
+        yield from _most_frugal_of_front(subject) if subject.figures.front else _on_fewer_cores(subject)
+    if largest == "dram_energy_pj":
+        yield from _cheaper_memory(subject)
+    elif by_the_cost_model:
+        yield from _lower_price(subject, largest)
 
 
 def _most_frugal_of_front(subject: Subject) -> Iterator[Change]:
-    frugal = min(subject.figures.front, key=lambda point: point["total_energy_pj"], default=None)
-    if frugal is None or frugal["built"] or subject.program.objective == "energy":
+    frugal = min(subject.figures.front, key=lambda point: point["total_energy_pj"])
+    if frugal["built"]:
         return
+    step_time = subject.metrics.get("step_time_ns")
     yield Change(
         "energy",
         f"take the most frugal mapping of the front, on {counted(frugal['cores'], 'core')}",
         options=subject.remapped("energy"),
-        time_ratio=frugal["step_time_ns"] / subject.metrics["step_time_ns"],
+        time_ratio=frugal["step_time_ns"] / step_time if step_time else None,
         added_pj=frugal["noc_energy_pj"] - subject.figures.measures.metrics["noc_energy_pj"],
         cores=int(frugal["cores"]),
         chips=int(frugal["chips"]),
         basis="front",
     )
+
+
+def _on_fewer_cores(subject: Subject) -> Iterator[Change]:
+    """The search may trade time for energy quite otherwise than its stand-in, so the time is not foretold."""
+    if subject.timed_by_a_pass or (packed := subject.packed) is None:
+        return
+    now, then = subject.figures.measures.metrics, measure(subject.figures.problem, packed).metrics
+    added_pj = then["total_energy_pj"] - now["total_energy_pj"] + subject.added_own_energy(packed)
+    words = "search for the least energy, which takes fewer cores and makes a step slower"
+    yield Change("energy", words, options=subject.remapped("energy"), added_pj=added_pj)
 
 
 def _narrower_layer(subject: Subject) -> Iterator[Change]:
@@ -71,4 +85,10 @@ def _lower_price(subject: Subject, part: str) -> Iterator[Change]:
     given, priced = subject.chip.cost, subject.program.chip.cost
     if settings and all(getattr(given, price) == getattr(priced, price) for price in prices):
         words = f"halve what the chip spends on {term(part)}"
-        yield Change("energy", words, settings, added_pj=-subject.metrics[part] / 2)
+        yield Change("energy", words, settings, added_pj=-subject.metrics[part] / 2, needs_new_chip=True)
+
+
+def _cheaper_memory(subject: Subject) -> Iterator[Change]:
+    if settings := subject.scaled({"dram.pj_per_bit": 0.5, "dram.write_pj_per_bit": 0.5}):
+        saved_pj = subject.metrics["dram_energy_pj"] / 2
+        yield Change("energy", "take a memory that spends half as much on a bit", settings, added_pj=-saved_pj)

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+
 from nmc.build.advice.cores import core_changes
 from nmc.build.advice.energy import energy_changes
 from nmc.build.advice.subject import Subject
 from nmc.build.advice.time import time_changes
+from nmc.errors import NmcError
 from nmc.ir.findings import Change
 from nmc.passes.objective import Metrics
 from nmc.report.schema import AIMS, Advice
@@ -16,27 +19,35 @@ _AIM_OF_OBJECTIVE = {"energy": "energy", "noc-energy": "energy", "cores": "cores
 
 
 def advise(subject: Subject) -> tuple[Advice, ...]:
-    """What serves the build's objective comes first."""
-    own = subject.program.findings.changes
+    """The changes that are worth making, the most useful first."""
+    changes = list(subject.program.findings.changes)
+    for find in (time_changes, energy_changes, core_changes):
+        with suppress(NmcError):  # a mapping that was only tried for an estimate must not fail the build
+            changes += find(subject)
+    changes.sort(key=lambda change: _rank(change, subject.program.objective))
+    return tuple(filter(None, (_advice(subject, change) for change in changes)))
+
+
+def _rank(change: Change, objective: str) -> tuple[bool, bool, bool, int]:
+    """Fewer cores come last unless they are the objective. Before them, what a user can do leads, by the objective."""
+    is_beside_the_objective = change.aim != _AIM_OF_OBJECTIVE.get(objective, "time")
+    is_last = change.aim == "cores" and is_beside_the_objective
+    return is_last, change.needs_new_chip, is_beside_the_objective, list(AIMS).index(change.aim)
+
+
+def _advice(subject: Subject, change: Change) -> Advice | None:
+    expected, aim = _expected(subject, change), AIMS[change.aim]
+    if aim not in expected or expected[aim] > (1 - LEAST_GAIN) * subject.metrics[aim]:
+        return None
     is_scored = subject.program.chosen is not None and subject.program.chosen.is_final
-    found = []
-    for change in (*own, *time_changes(subject), *energy_changes(subject), *core_changes(subject)):
-        expected, aim = _expected(subject, change), AIMS[change.aim]
-        if aim in expected and expected[aim] <= (1 - LEAST_GAIN) * subject.metrics[aim]:
-            settings = change.settings | subject.scaled(change.factors)
-            words = change.words + ", with nmc map" * (is_scored and bool(change.options))
-            found.append(
-                Advice(
-                    aim=change.aim,
-                    change=words,
-                    settings=settings,
-                    options=change.options,
-                    expected=expected,
-                    basis=change.basis,
-                )
-            )
-    first = _AIM_OF_OBJECTIVE.get(subject.program.objective, "time")
-    return tuple(sorted(found, key=lambda advice: (advice.aim != first, list(AIMS).index(advice.aim))))
+    return Advice(
+        aim=change.aim,
+        change=change.words + ", with nmc map" * (is_scored and bool(change.options)),
+        settings=change.settings | subject.scaled(change.factors),
+        options=change.options,
+        expected=expected,
+        basis=change.basis,
+    )
 
 
 def _expected(subject: Subject, change: Change) -> Metrics:

@@ -49,7 +49,8 @@ def time_changes(subject: Subject) -> Iterator[Change]:
     elif subject.timed_by_a_pass:
         if not subject.program.findings.changes and bottleneck.kind in _HALVED:
             words, settings = _halved(subject, bottleneck.kind)
-            yield from [Change("time", words, settings, time_ratio=1 - bottleneck.share / 2)] * bool(settings)
+            if settings:
+                yield Change("time", words, settings, time_ratio=1 - bottleneck.share / 2, needs_new_chip=True)
     else:
         yield from _fastest_of_front(subject) or _more_cores(subject)
         yield from _faster_hardware(subject, bottleneck.kind)
@@ -114,18 +115,11 @@ def _spread_change(subject: Subject, mapping: Mapping, settings: dict[str, Any],
         settings,
         options=subject.remapped("latency", max={"cores": cores}),
         time_ratio=simulated or then["step_time_ns"] / now["step_time_ns"],
-        added_pj=then["noc_energy_pj"] - now["noc_energy_pj"] + _added_own_energy(subject, mapping),
+        added_pj=then["noc_energy_pj"] - now["noc_energy_pj"] + subject.added_own_energy(mapping),
         cores=cores,
         chips=int(then["chips"]),
         basis="simulation" if simulated else "cost model",
     )
-
-
-def _added_own_energy(subject: Subject, mapping: Mapping) -> float:
-    then, now = (
-        subject.chip.own_energy(subject.figures.problem, each) for each in (mapping, subject.program.placement)
-    )
-    return sum(filter(None, then.values())) - sum(filter(None, now.values()))
 
 
 def _machine_for(subject: Subject, cores: int) -> tuple[Fabric, dict[str, Any]] | None:
@@ -161,7 +155,8 @@ def _faster_hardware(subject: Subject, bottleneck: str) -> Iterator[Change]:
     parts[bottleneck] /= 2
     modelled = (max(parts["core"], parts["link"]) + parts["barrier"]) / measures.metrics["step_time_ns"]
     basis = "simulation" if simulated else "cost model"
-    yield Change("time", words, settings, time_ratio=simulated or modelled, added_pj=0.0, basis=basis)
+    ratio = simulated or modelled
+    yield Change("time", words, settings, time_ratio=ratio, added_pj=0.0, basis=basis, needs_new_chip=True)
 
 
 def _simulated_ratio(subject: Subject, chip: Target, mapping: Mapping, metrics: Metrics) -> float | None:

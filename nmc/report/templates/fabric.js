@@ -3,7 +3,7 @@ const LAYER_COLOURS = ["#4c78a8", "#f58518", "#54a24b", "#72b7b2", "#eeca3b", "#
 const ADDED_COLOUR = "#8d949c", IDLE_COLOUR = "#f1f3f5", IDLE_LINK_COLOUR = "#dde1e6", MARK_COLOUR = "#d0009b";
 const DEAD_COLOUR = "#26282b", CROSS_COLOUR = "#ff5a52", UNAVAILABLE_COLOUR = "#c4c9d0";
 const SHADES = 16, MOST_IN_LEGEND = 20, STRIPE_PIXELS = 8, FOCUS_TILES = 6, HIT_PIXELS = 6, SMALL_MACHINE = 200;
-const TINY_TILE_PIXELS = 14, NAMED_TILE_PIXELS = 50, BEND = 0.4;
+const TINY_TILE_PIXELS = 14, NAMED_TILE_PIXELS = 50, TAG_PIXELS = 22, BEND = 0.4;
 const ramp = (from, to) => Array.from({length: SHADES}, (_, shade) => `rgb(${from.map((low, i) => Math.round(low + (to[i] - low) * shade / (SHADES - 1)))})`);
 const CORE_SHADES = ramp([208, 226, 244], [18, 82, 166]), LINK_SHADES = ramp([250, 214, 150], [176, 52, 6]);
 const shadeOf = share => Math.min(Math.round(share * (SHADES - 1)), SHADES - 1);
@@ -313,7 +313,8 @@ class FabricView {
   drawTag(context, words, x, y, side) {
     const {width, height} = this.view, half = context.measureText(words).width / 2 + 4;
     if (x < 0 || x > width || y < 0 || y > height) return;
-    const middle = Math.max(half, Math.min(x, width - half)), level = Math.max(8, Math.min(y + 22 * side, height - 8));
+    const hasRoom = Math.abs(y + TAG_PIXELS * side - height / 2) < height / 2 - 8;
+    const middle = Math.max(half, Math.min(x, width - half)), level = y + TAG_PIXELS * (hasRoom ? side : -side);
     Object.assign(context, {fillStyle: MARK_COLOUR, textAlign: "center", textBaseline: "middle"});
     context.fillRect(x - 1, y, 2, level - y);
     context.fillRect(middle - half, level - 8, 2 * half, 16);
