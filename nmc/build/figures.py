@@ -96,9 +96,7 @@ def _with_step_time(problem: Problem, metrics: Metrics, step_time_ns: float) -> 
 def _unknown(problem: Problem, metrics: Metrics, own: Metrics) -> list[str]:
     """The terms that occur and have no price."""
     cost: CostSettings = problem.hardware.cost
-    priced_otherwise = own.keys() - {
-        "static_energy_pj"
-    }  # a schedule sets how long power is drawn, not its price
+    priced_otherwise = own.keys() - {"static_energy_pj"}  # a schedule sets how long power is drawn, not its price
     unknown = [part for part, prices in PRICES.items() if part not in priced_otherwise and not cost.knows(*prices)]
     if not metrics["packets"] and "noc_energy_pj" in unknown:
         unknown.remove("noc_energy_pj")

@@ -32,7 +32,7 @@ def _parts_of_each(work: Array, cores: int) -> Array:
     """One for each cluster, and the other cores by the clusters' work beyond a fair share."""
     wanted = np.maximum(cores * work / work.sum() - 1, 0)
     further = np.rint(np.cumsum(wanted) * (cores - len(work)) / wanted.sum())
-    return 1 + np.diff(further, prepend=0).astype(np.int64)
+    return np.asarray(1 + np.diff(further, prepend=0), np.int64)
 
 
 def _progress(group: Array, work: Array) -> Array:
