@@ -265,10 +265,10 @@ def _integrated(dt: float, receptor: Receptor, cell: dict[str, Any]) -> Synapse:
     charge = dt * np.exp(-dt / np.maximum(cell["tau_m"], tau)) * np.where(gap, -np.expm1(-size) / size, 1)
     if receptor.shape == "exponential":
         return Synapse(decay=np.exp(-dt / tau), gain=charge / cell["cm"])
-    return Synapse(decay=np.exp(-dt / tau), gain=np.e * dt / tau * charge / cell["cm"], onset=_mean_moment(gap))
+    return Synapse(decay=np.exp(-dt / tau), gain=np.e * dt / tau * charge / cell["cm"], onset=mean_moment(gap))
 
 
-def _mean_moment(gap: Any) -> Any:
+def mean_moment(gap: Any) -> Any:
     """The mean of s from 0 to 1 under the weight exp(-gap * s). Near 0 the closed form loses digits to its series."""
     near_zero = np.abs(gap) < 1e-2
     far = np.where(near_zero, 1, np.minimum(gap, 700))

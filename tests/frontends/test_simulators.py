@@ -96,6 +96,7 @@ def test_brian2_s_conductances_run(b):
     [
         ("rest - v + (v / volt) ** 2 * mV + ge * mV", "ge += w", "'cells' depends on v"),
         ("rest - v + ge * mV", "ge += w; w *= 0.9", "has the effect"),
+        ("rest - v - ge * v / (1 + exp(-v / volt))", "ge += w", "is not AdEx's"),
     ],
 )
 def test_other_equations_are_mapped_with_brian2_s_spike_counts(b, membrane, effect, reason):
@@ -114,6 +115,69 @@ def test_a_model_that_fires_otherwise_than_in_brian2_is_not_kept(b):
     network = nmc.from_brian2(live, steps=500, namespace=vars(b) | {"tau": 5 * b.ms})
     assert not network.runnable
     assert "spikes in nmc's model" in network.notes[0]
+
+
+CURRENT = "dv/dt = (drive + I - v) / (10 * ms) : 1\ndrive = 0.5 + i / N : 1\n"
+DECAYING = CURRENT + "dI/dt = -I / (3 * ms) : 1\n"
+ADEX = """dv/dt = (30 * nS * (-70 * mV - v + 2 * mV * exp(v / (2 * mV) + 25)) + I + 0.6 * nA - w) / (281 * pF) : volt
+dw/dt = (4 * nS * (v + 70 * mV) - w) / (144 * ms) : amp
+dI/dt = -I / (3 * ms) : amp"""
+IZHIKEVICH = """dv/dt = 0.04 / ms / mV * v ** 2 + 5 / ms * v + 145 * mV / ms - u + I / ms : volt
+du/dt = 0.02 / ms * (0.2 / ms * v - u) : volt / second
+dI/dt = -I / (3 * ms) : volt"""
+SHAPES = {
+    "alpha": (CURRENT + "dI/dt = (y - I) / (2 * ms) : 1\ndy/dt = -y / (2 * ms) : 1", "v > 1", "v -= 1", "y += 2"),
+    "adaptive current": (
+        DECAYING.replace("- v", "- v - w") + "dw/dt = (0.1 - w) / (50 * ms) : 1",
+        *("v > 1", "v = 0; w = 0.9 * w + 0.1", "I += 1"),
+    ),
+    "adaptive threshold": (DECAYING + "dw/dt = (1 - w) / (30 * ms) : 1", "v > w + 0.2", "v = 0\nw += 0.1", "I += 1"),
+    "AdEx": (ADEX, "v > -40 * mV", "v = -70 * mV; w += 0.08 * nA", "I += 0.5 * nA"),
+    "Izhikevich": (IZHIKEVICH, "v > 30 * mV", "v = -65 * mV; u += 2 * mV / ms", "I += 5 * mV"),
+}
+
+
+def driven(b, equations, threshold, reset, effect, method="exact"):
+    times = np.arange(3, 1000, 23) * 0.1 * b.ms
+    source = b.SpikeGeneratorGroup(1, np.zeros(len(times)), times)
+    cells = b.NeuronGroup(4, equations, method, threshold=threshold, reset=reset, name="cells")
+    synapses = b.Synapses(source, cells, on_pre=effect, delay=0.25 * b.ms, name="synapses")
+    synapses.connect()
+    return b.Network(source, cells, synapses, b.SpikeMonitor(cells, name="spikes"))
+
+
+@pytest.mark.outside
+@pytest.mark.parametrize(
+    ("shape", "method", "steps_apart"),
+    [
+        *((shape, method, 0) for shape in list(SHAPES)[:3] for method in ("exact", "euler")),
+        ("AdEx", "rk2", 10),
+        ("Izhikevich", "rk2", 2),
+    ],
+)
+def test_brian2_s_other_neurons_fire_when_they_do_there(b, shape, method, steps_apart):
+    live = driven(b, *SHAPES[shape], method)
+    if shape in ("AdEx", "Izhikevich"):
+        live["cells"].v = "(-70 + i) * mV"
+    network = nmc.from_brian2(live, steps=1000, namespace=vars(b))
+    assert network.runnable, network.notes
+    live.run(100 * b.ms, namespace=vars(b))
+    ours, theirs = nmc.run(network)["cells"][0], live["spikes"].spike_trains()
+    for cell, times in theirs.items():
+        assert len(times) > 3
+        np.testing.assert_allclose(np.flatnonzero(ours[:, cell]), np.rint(times / b.ms * 10), atol=steps_apart)
+
+
+@pytest.mark.outside
+def test_what_the_spike_counts_would_not_show_is_noted(b):
+    def notes(live):
+        return " ".join(nmc.from_brian2(live, steps=500, namespace=vars(b)).notes)
+
+    live = driven(b, DECAYING, "v > 1", "v = 0", "I += 0.01")
+    live["cells"].I = 0.01
+    assert "I of 'cells' starts at 0" in notes(live)
+    live["synapses"].active = False
+    assert "'synapses' is not active" in notes(live)
 
 
 @pytest.mark.outside

@@ -9,7 +9,8 @@ import brian2
 import numpy as np
 
 from nmc.errors import InputError
-from nmc.frontends.brian.equations import Matched, Unmatched, effect_of, neuron_of
+from nmc.frontends.brian.code import Unmatched, effect_of
+from nmc.frontends.brian.equations import Matched, neuron_of
 from nmc.frontends.files import shared_or_each
 from nmc.ir.arrays import one_or_each
 from nmc.ir.network import Network, Population
@@ -22,7 +23,6 @@ LEAST_AGREEMENT = 0.9
 """One less the summed differences of the neurons' spike counts, as a share of Brian2's spikes."""
 _SNAPSHOT = "before nmc's check"
 _GROUPS = (brian2.NeuronGroup, brian2.PoissonGroup, brian2.SpikeGeneratorGroup)
-_OBSERVERS = (brian2.EventMonitor, brian2.StateMonitor, brian2.PopulationRateMonitor, brian2.Subgroup)
 
 
 def _whole(group: Any) -> Any:
@@ -35,12 +35,10 @@ class Reader:
         objects = sorted(live.sorted_objects, key=lambda each: each.name)
         self.groups = [each for each in objects if isinstance(each, _GROUPS)]
         self.synapses = [each for each in objects if isinstance(each, brian2.Synapses)]
-        known = (*_GROUPS, *_OBSERVERS, brian2.Synapses)
         self.others = [
             each
             for each in objects
             if type(each) is brian2.CodeRunner or isinstance(each, brian2.PoissonInput | brian2.NetworkOperation)
-            if not isinstance(each, known)
         ]
         clocks = {float(each.clock.dt) for each in self.groups}
         if len(clocks) != 1 or type(brian2.get_device()).__name__ != "RuntimeDevice":
@@ -82,6 +80,8 @@ class Reader:
     def _matched(self) -> Network:
         for other in self.others:
             raise Unmatched(f"{other.name!r} is a {type(other).__name__}, for which nmc has no model")
+        for idle in (each for each in (*self.groups, *self.synapses) if not each.active):
+            raise Unmatched(f"{idle.name!r} is not active")
         matched: dict[str, Matched] = {}
         effects: dict[str, tuple[int, Any]] = {}
         try:
@@ -95,6 +95,8 @@ class Reader:
                 effects[each.name] = target.receptors[variable], weight
         except Unmatched as reason:
             raise Unmatched(f"{each.name!r} {reason}") from None
+        for name, each in matched.items():
+            self.notes += [f"{variable} of {name!r} starts at 0, though not in Brian2" for variable in each.zeroed]
         return self._assembled({name: each.model for name, each in matched.items()}, effects)
 
     def _source(self, group: Any, number: int) -> Model:
@@ -120,8 +122,9 @@ class Reader:
                 *map(_whole, (each.source, each.target)),
             )
             delays = [pathway.delay_[:] for pathway in each._pathways if pathway.prepost == "pre"] or [0.0]
+            steps = np.floor(np.asarray(delays[0]) / self.dt + 0.5).astype(np.int64)  # Brian2 rounds halves up
             # Brian2 delivers after it has updated, so a spike acts from the next step on.
-            delay = np.broadcast_to(np.rint(np.asarray(delays[0]) / self.dt).astype(np.int64) + 1, len(each))
+            delay = np.broadcast_to(steps + 1, len(each))
             ends: dict[str, Any] = {"source": source.name, "target": target.name, "receptor": receptor}
             pre, post = (each.variables[f"_synaptic_{end}"].get_value() for end in ("pre", "post"))
             projections.append(
