@@ -18,6 +18,7 @@ _INSTEAD = {
         *("StructuralMechanismStatic", "StructuralMechanismSTDP", "RandomSelection", "LastNeuronSelection"),
         *("DistanceDependentFormation", "RandomByWeightElimination"),
     ),
+    "get_build() gives the chip that a run was compiled for": ("get_machine",),
     "a receptor is exponential or alpha-shaped": ("CondBetaPostSynapticResponse", "BetaPSR"),
 }
 _INSTEAD_OF_EXTRA = {
