@@ -72,3 +72,23 @@ def test_more_synapses_than_words_need_an_approximation():
     build = nmc.compile(builder.build(), "dynapse", approximate=True)
     assert build.network.synapses == 40
     assert all(entry.worst_steps <= 0.5 for entry in build.report.rounding)
+
+
+def test_inputs_can_fill_every_tag_of_the_cores_that_they_share():
+    """Each input reaches two of three cores, so that one tag for both would need 1,500 tags in all."""
+    builder = nmc.NetworkBuilder()
+    source = builder.input("in", 1500)
+    for core in range(3):
+        pre = np.flatnonzero(np.arange(1500) % 3 != core)
+        builder.sparse(source, builder.add(f"p{core}", 20, nmc.LIF(0.5)), pre, np.arange(1000) % 20, 0.25)
+    chip = nmc.target("dynapse", {"mesh.dead_cores": [[x, y, 0] for x in range(4) for y in range(4) if max(x, y) > 1]})
+    build = nmc.compile(builder.build(), chip, inputs=np.ones((1, 3, 1500)), effort="fast")
+    assert "verified wiring only" in repr(build)
+
+
+def test_parameters_that_a_core_would_have_to_share_are_noted():
+    builder = nmc.NetworkBuilder()
+    source, cells = builder.input("in", 1), builder.add("cells", 2, nmc.LIF(0.5, np.array([1.0, 1.5])))
+    builder.dense(source, cells, np.ones((2, 1)))
+    notes = nmc.compile(builder.build(), "dynapse", inputs=np.ones((1, 9, 1)), effort="fast").report.notes
+    assert any("'cells' differ in firing.threshold" in note for note in notes)

@@ -18,7 +18,7 @@ from nmc.passes.base import Pass, Stage
 from nmc.passes.legalise.prune import drop_zeros
 from nmc.passes.program import Program
 from nmc.passes.quantise.weights import with_gain
-from nmc.targets.dynapse.files import CAM_WORDS, CHIPS, CORES, SLOTS, chip_and_core
+from nmc.targets.dynapse.files import CAM_WORDS, CHIPS, CORES, SLOTS, TAGS, chip_and_core
 
 BISECTIONS = 40
 TRIED_UNITS = 64
@@ -49,6 +49,7 @@ class CountWords(Pass):
                 for receptor in {projection.receptor for projection in incoming}:
                     population = with_gain(population, receptor, np.asarray(unit))
                 findings += Findings(rounding=tuple(account.entries), inexact=_dropped(population, incoming))
+                findings += Findings(_unshared(population))
             populations.append(population)
         kept = tuple(projection for projection in projections if projection.synapses)
         _check_delays(kept)
@@ -84,6 +85,16 @@ def _dropped(population: Population, incoming: list[Sparse]) -> tuple[str, ...]:
     return (reason,) * (most > CAM_WORDS)
 
 
+def _unshared(population: Population) -> tuple[str, ...]:
+    parameters = population.model.parameters().items()
+    varied = [name for name, value in parameters if len(np.unique([value])) > 1 and "initial" not in name]
+    note = (
+        f"the neurons of {population.name!r} differ in {', '.join(varied)}, but those of a core share their biases; "
+        "fidelity does not count that"
+    )
+    return (note,) * bool(varied)
+
+
 def _check_delays(projections: tuple[Projection, ...]) -> None:
     delays: dict[tuple[str, str], set[int]] = {}
     for projection in projections:
@@ -94,13 +105,10 @@ def _check_delays(projections: tuple[Projection, ...]) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Tags:
-    """For each neuron, and for each chip that it sends to."""
-
     slot: Array
-    """Its place in its core. A source off the chip has one too, as part of its tag."""
-    virtual_core: Array
-    mask: Array
-    """The cores of each chip that hold a target."""
+    """Each neuron's place in its core; -1 for a source off the chip."""
+    tag: Array
+    """(neurons, chips, cores): under which each core hears each neuron; 0 if it holds no target."""
 
 
 @dataclass(frozen=True)
@@ -113,24 +121,31 @@ class AssignTags(Pass):
     def run(self, program: Program) -> Program:
         network, mapping = program.network, program.placement
         reached = fanout(network, mapping.core)
-        chip, core = chip_and_core(mapping.topology, reached.core)
-        taken = np.zeros((CHIPS, CORES, SLOTS, CORES), bool)
-        taken[:, :, 0, 0] = True  # every empty CAM word listens to tag 0
+        chips, cores = chip_and_core(mapping.topology, reached.core)
+        taken = np.zeros((CHIPS, CORES, TAGS), bool)
+        taken[:, :, 0] = True  # every empty CAM word listens to tag 0
         occupied = np.zeros((mapping.topology.cores, SLOTS), bool)
-        tags = Tags(np.zeros(network.neurons, np.int32), *np.zeros((2, network.neurons, CHIPS), np.int64))
-        # Those that reach most cores have least choice, and sources off the chip can take any slot that is left.
+        tags = Tags(np.full(network.neurons, -1, np.int32), np.zeros((network.neurons, CHIPS, CORES), np.int64))
+        # Those that reach most cores have least choice, and sources off the chip can take any tag that is left.
         for neuron in np.lexsort((-np.diff(reached.start), mapping.core < 0)).tolist():
             targets, home = slice(reached.start[neuron], reached.start[neuron + 1]), mapping.core[neuron]
-            clashes = np.zeros((CHIPS, SLOTS, CORES), bool)
-            np.logical_or.at(clashes, chip[targets], taken[chip[targets], core[targets]])
-            choices = np.count_nonzero(~clashes, axis=2).min(axis=0) * ~(occupied[home] & (home >= 0))
-            if not choices.any():
-                raise _no_tag(network, neuron)
-            slot = tags.slot[neuron] = choices.argmax()
-            occupied[home, slot] |= home >= 0
-            tags.virtual_core[neuron] = clashes[:, slot].argmin(axis=1)
-            taken[chip[targets], core[targets], slot, tags.virtual_core[neuron, chip[targets]]] = True
-            np.bitwise_or.at(tags.mask[neuron], chip[targets], 1 << core[targets])
+            chip, core = chips[targets], cores[targets]
+            clashes = np.zeros((CHIPS, TAGS), bool)
+            np.logical_or.at(clashes, chip, taken[chip, core])
+            if home < 0:
+                # The host sends one event to a chip if a tag is free in all its cores, and else one to each core.
+                common = clashes.argmin(axis=1)[chip]
+                tag = np.where(clashes[chip, common], taken[chip, core].argmin(axis=1), common)
+            else:
+                by_slot = clashes.reshape(CHIPS, CORES, SLOTS)
+                choices = np.count_nonzero(~by_slot, axis=1).min(axis=0) * ~occupied[home]
+                if not choices.any():
+                    raise _no_tag(network, neuron)
+                slot = tags.slot[neuron] = choices.argmax()
+                occupied[home, slot] = True
+                tag = by_slot[chip, :, slot].argmin(axis=1) * SLOTS + slot
+            tags.tag[neuron, chip, core] = tag
+            taken[chip, core, tag] = True
         return program.with_attachment(tags)
 
 
@@ -138,5 +153,5 @@ def _no_tag(network: Network, neuron: int) -> FitError:
     population, index = network.locate(neuron)
     return FitError(
         f"no tag is left for neuron {index} of {population.name!r} in the cores that it reaches; "
-        "give each core fewer senders, with a lower core.tags"
+        "give each core fewer senders, with a lower core.tags, such as 800"
     )

@@ -80,7 +80,7 @@ class DynapseTarget(Target):
     def emit(self, program: Program, folder: Path) -> Emitted:
         tags = program.attached(Tags)
         emit(program.network, program.placement, tags, folder)
-        return Emitted(np.where(program.placement.core < 0, -1, tags.slot).astype(np.int32))
+        return Emitted(tags.slot)
 
     def load(self, folder: Path, layout: Layout) -> Machine:
         return load(folder, layout)
