@@ -39,7 +39,7 @@ def whole(weights: Array, up: bool = False) -> tuple[Array, float]:
 
 
 def repeatable_solver(budget: float) -> Any:
-    """One that gives the same answer on every machine, within a budget in the units of `BUDGET`."""
+    """One whose answer does not depend on the machine's load, within a budget in the units of `BUDGET`."""
     from ortools.sat.python import cp_model
 
     solver = cp_model.CpSolver()
