@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 from nmc.cli.options import PATH
+from nmc.cli.output import say_files, say_notes
 
 
 @click.command()
@@ -17,10 +18,23 @@ from nmc.cli.options import PATH
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
 @click.option("--network", type=PATH, multiple=True, help="In place of the file's network. Repeat it for several.")
 @click.option("--inputs", type=PATH, multiple=True, help="In place of the file's: one for all networks, or one each.")
-@click.option("--activity", type=PATH, multiple=True, help="Likewise.")
-@click.option("--labels", type=PATH, multiple=True, help="Likewise.")
+@click.option("--activity", type=PATH, multiple=True, help="In place of the file's spike counts, as for --inputs.")
+@click.option("--labels", type=PATH, multiple=True, help="In place of the file's labels, as for --inputs.")
 def command(spec: Path, out: Path, jobs: int | None, scheduler: str | None, **files: tuple[Path, ...]) -> None:
+    """Map networks at every point of a design space, and find the best trades of energy and time.
+
+    SPEC.toml names a network and the values to vary, as in:
+
+    \b
+        network = "digits.nir"
+        inputs = "digits_inputs.npy"
+        [grid]
+        core.neurons = [16, 32, 64]
+
+    DIR gets sweep.html, and the tables as CSV. Running the command again computes only the points that are missing.
+    """
     from nmc.cli.progress import progress
+    from nmc.explore.result import file_names
     from nmc.explore.spec import read_spec
     from nmc.explore.sweep import sweep
 
@@ -30,8 +44,5 @@ def command(spec: Path, out: Path, jobs: int | None, scheduler: str | None, **fi
     with progress(), warnings.catch_warnings(record=True) as notes:
         found = sweep(**arguments, out=out, scheduler=scheduler)
     click.echo(found)
-    for note in notes:
-        click.echo(f"note: {note.message}")
-    pictures = [f"{name}.{kind}" for name in found.plot() for kind in ("svg", "png")]
-    written = [out / name for name in ("sweep.html", "sweep.csv", "pareto.csv", *pictures)]
-    click.echo(f"files: {', '.join(str(path) for path in written if path.exists())}")
+    say_notes(str(note.message) for note in notes)
+    say_files(out / name for name in file_names(len(found.networks)) if (out / name).exists())

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nmc.errors import InputError, NmcError
-from nmc.explore import files, sweep_page
+from nmc.explore import files, metrics, sweep_page
 from nmc.explore.front import front_plot, on_front
 from nmc.explore.space import Point
 from nmc.explore.trial import Outcome
@@ -22,8 +22,10 @@ from nmc.report.wording import counted, printable
 if TYPE_CHECKING:
     import pandas as pd
 
-FILES = ("sweep.html", "sweep.csv", "pareto.csv", "pareto.svg", "pareto.png")
+_TEXTS = ("sweep.html", "sweep.csv", "pareto.csv")
 HOLDS = "a sweep"
+_PICTURES = ("svg", "png")
+_MOST_PRINTED = 30
 
 
 @dataclass(frozen=True)
@@ -89,8 +91,7 @@ class Sweep:
         self._require_objectives()
         specs: dict[str, Any] = {}
         datasets = {}
-        for place, network in enumerate(self.networks, 1):
-            name = "pareto" if len(self.networks) == 1 else f"pareto_{place}"
+        for name, network in zip(_plot_names(len(self.networks)), self.networks, strict=True):
             points = {number: (self.points[number], self.outcomes[number]) for number in network.numbers}
             spec, datasets[name] = front_plot(points, self.on_front, self.objectives)
             title = {"text": f"Pareto front of {printable(network.name)}", "limit": {"expr": "width"}}
@@ -101,28 +102,46 @@ class Sweep:
         """The tables and the page are written first, and stay if the pictures cannot be drawn."""
         plots = self.plot()
         written: dict[str, str | bytes] = {
-            "sweep.csv": files.as_csv(self.table),
-            "pareto.csv": files.as_csv(self.pareto),
+            "sweep.csv": self._as_csv(self.table),
+            "pareto.csv": self._as_csv(self.pareto),
             "sweep.html": sweep_page.page(self, plots),
         }
         files.write(Path(folder), written, HOLDS)
         try:
-            written |= plots.pictures(("svg", "png"))
+            written |= plots.pictures(_PICTURES)
         except NmcError as error:
             warnings.warn(str(error), stacklevel=2)
         else:
             files.write(Path(folder), written, HOLDS)
+
+    def _as_csv(self, rows: pd.DataFrame) -> str:
+        """A file has no index, so each row gets its number, and with it its command."""
+        return files.as_csv(rows.assign(point=rows.index, command=[self.commands[number] for number in rows.index]))
 
     def __repr__(self) -> str:
         fitting = sum(outcome.status == "ok" for outcome in self.outcomes)
         kept = f", {self.resumed:,} kept from before" if self.resumed else ""
         head = f"{counted(len(self.points), 'point')}, {fitting:,} of them ok{kept}"
         if not fitting:
-            return f"{head}; the first: {self.outcomes[0].reason}"
-        front = self.pareto[[*self.points[0], *self.objectives]]
+            return f"{head}; the first: {printable(self.outcomes[0].reason)}"
+        front = self.pareto.index
+        rows = [["point", *self.points[0], *map(metrics.words, self.objectives)]]
+        for number in front[:_MOST_PRINTED]:
+            figures = (metrics.shown(name, self.outcomes[number].metrics[name]) for name in self.objectives)
+            rows.append([str(number), *map(metrics.setting_shown, self.points[number].values()), *figures])
+        more = [f"and {len(front) - _MOST_PRINTED:,} more"] if len(front) > _MOST_PRINTED else []
         whose = " of each network" * (len(self.networks) > 1)
-        return f"{head}. The Pareto front{whose}:\n{front.to_string(index=False, max_rows=30)}"
+        return "\n".join([f"{head}. The Pareto front{whose}:", *files.as_columns(rows), *more])
 
     def _repr_html_(self) -> str:
         pictures = b"".join(self.plot().pictures(["svg"]).values())
-        return pictures.decode() + str(self.table.to_html(max_rows=30))
+        return pictures.decode() + str(self.table.to_html(max_rows=_MOST_PRINTED))
+
+
+def file_names(networks: int) -> list[str]:
+    """Those of a sweep of so many networks."""
+    return [*_TEXTS, *(f"{name}.{kind}" for name in _plot_names(networks) for kind in _PICTURES)]
+
+
+def _plot_names(networks: int) -> list[str]:
+    return ["pareto"] if networks == 1 else [f"pareto_{place}" for place in range(1, networks + 1)]

@@ -7,7 +7,7 @@ from typing import Any
 
 from nmc.errors import InputError
 from nmc.explore.space import Range
-from nmc.explore.subjects import FILES
+from nmc.explore.subjects import FILES, LEFT_OUT
 from nmc.targets.registry import read_toml
 
 _RESERVED = ("out", "executor", "scheduler", "settings")
@@ -18,7 +18,9 @@ def read_spec(path: Path, instead: dict[str, list[Path]]) -> dict[str, Any]:
     spec = _as_keywords(read_toml(path))
     for name in filter(spec.__contains__, ("network", *FILES)):
         spec[name] = _files(name, spec[name], path)
-    spec |= {name: paths[0] if len(paths) == 1 else paths for name, paths in instead.items() if paths}
+    for name, paths in instead.items():
+        if files := [None if str(path) == LEFT_OUT and name in FILES else path for path in paths]:
+            spec[name] = files[0] if len(files) == 1 else files
     if "network" not in spec or not isinstance(spec.get("grid"), dict):
         raise InputError(f'{path} needs network = "FILE", or a list of files, and a [grid] table of values to vary')
     if not isinstance(spec["network"], list) and (listed := [n for n in FILES if isinstance(spec.get(n), list)]):
@@ -34,7 +36,7 @@ def read_spec(path: Path, instead: dict[str, list[Path]]) -> dict[str, Any]:
 
 def _files(name: str, given: Any, spec: Path) -> Any:
     if isinstance(given, list):
-        return [None if entry == "none" and name in FILES else _files(name, entry, spec) for entry in given]
+        return [None if entry == LEFT_OUT and name in FILES else _files(name, entry, spec) for entry in given]
     if not isinstance(given, str):
         raise InputError(f"{name} in {spec} is {given!r}; it must be the name of a file, or a list of such names")
     return spec.parent / given

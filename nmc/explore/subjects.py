@@ -15,6 +15,8 @@ from nmc.errors import InputError
 from nmc.explore.trial import Stage
 
 FILES = ("inputs", "activity", "labels")
+LEFT_OUT = "none"
+"""In a list with an entry for each network, where neither TOML nor a command line can say None."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +96,7 @@ def _one_each(name: str, value: Any, count: int) -> Sequence[Any]:
         raise InputError(
             f"{name} lists {len(value):,} for {count:,} networks; list one for each network, or give one for all"
         )
-    return [None if isinstance(entry, str) and entry == "none" else entry for entry in value]
+    return [None if isinstance(entry, str) and entry == LEFT_OUT else entry for entry in value]
 
 
 def _without_none(given: Mapping[str, Any]) -> dict[str, Any]:

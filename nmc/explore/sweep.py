@@ -69,7 +69,7 @@ def sweep(
         _trial(point, registry.target(*chip), options, stage, attach) for point, chip in zip(space, chips, strict=True)
     ]
     if out is not None:
-        claim(Path(out), result.FILES, result.HOLDS)
+        claim(Path(out), result.file_names(len(networks)), result.HOLDS)
 
     tasks: workers.Tasks = {}
     shown, commands, swept = [], [], []

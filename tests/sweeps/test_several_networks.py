@@ -3,9 +3,11 @@ import pandas as pd
 import pytest
 
 import nmc
+from nmc.report.wording import quantity
 from tests.core.networks import layered, spikes
 
 GRID = {"core.neurons": [6, 12]}
+BY_FRONT = ["network", "total_energy_pj"]
 SMALL, LARGE = layered(sizes=(6, 8, 2)), layered()
 
 
@@ -39,7 +41,24 @@ def test_a_spec_file_and_the_command_line_name_the_same_networks(cli, tmp_path, 
     files = ("--network", "a/net.npz", "--inputs", "a/in.npy", "--network", "b/net.npz", "--inputs", "b/in.npy")
     assert "4 kept from before" in cli("sweep", "bare.toml", *files, "-o", "out").stdout
     assert pd.read_csv("out/sweep.csv").equals(table)
+    assert pd.read_csv("out/pareto.csv").equals(table[table["pareto"]].sort_values(BY_FRONT, ignore_index=True))
+    assert table["point"].tolist() == [0, 1, 2, 3]
+    assert table["command"][3].startswith("nmc map b/net.npz --target mesh --set core.neurons=12 --inputs b/in.npy")
+    assert "2 kept from before" in cli("sweep", "bare.toml", *files[:-1], "none", "-o", "out", "--jobs", 1).stdout
     assert "one network" in cli("sweep", "full.toml", "--network", "a/net.npz", "-o", "out", status=2).stderr
+
+
+def test_the_front_is_printed_with_units_and_names_stay_text():
+    found = nmc.sweep({"\x1b[2J": SMALL}, {"core.neurons": [6]}, effort="fast", jobs=1)
+    assert "\x1b" not in repr(found)
+    assert repr(found).endswith(quantity(found.outcomes[0].metrics["step_time_ns"], "ns"))
+
+
+def test_a_file_in_the_way_of_a_picture_stops_the_sweep_before_it_runs(tmp_path):
+    (tmp_path / "pareto_2.png").write_text("mine")
+    with pytest.raises(nmc.InputError, match="in the way"):
+        nmc.sweep([SMALL, LARGE], GRID, out=tmp_path)
+    assert not (tmp_path / "points").exists()
 
 
 @pytest.mark.parametrize(

@@ -83,12 +83,11 @@ class Comparison:
 
     def __repr__(self) -> str:
         rows = [["", *map(metrics.words, self.figures)]]
-        rows += [[printable(entry.name), *(self._cell(entry, name) for name in self.figures)] for entry in self.entries]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows] if self.entries else []
+        rows += [[entry.name, *(self._cell(entry, name) for name in self.figures)] for entry in self.entries]
+        lines = files.as_columns(rows) if self.entries else []
         for side in self.sides:
             if isinstance(side, Refusal):
-                lines.append(printable(f"{side.name}: {side.status}: {' '.join(side.reason.split())}"))
+                lines += map(printable, f"{printable(side.name)}: {side.status}: {side.reason}".split("\n"))
         for letter, caveat in self.caveats.items():
             details = "; ".join(f"{name}: {detail}" for name, detail in caveat.details.items())
             lines.append(printable(f"[{letter}] {caveat.topic}. {details}"))
