@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from pathlib import Path
 
 import click
 
-from nmc.cli.options import PATH
+from nmc.cli.options import PATH, limits, number
 from nmc.errors import InputError
 
 
@@ -40,7 +39,7 @@ def command(
     try:
         if tolerance and baseline is None:
             raise InputError("a tolerance needs a --baseline; it does not loosen --max or --min")
-        upper, lower, shares = _limits(most, min), _limits(least, max), dict(map(_share, tolerance))
+        upper, lower, shares = limits(most, min), limits(least, max), dict(map(_share, tolerance))
         usual = shares.pop("", TOLERANCE)
         verdict = check(build, build if accept else baseline, max=upper, min=lower, tolerance=usual, tolerances=shares)
     except InputError as error:
@@ -55,25 +54,9 @@ def command(
         raise SystemExit(0 if verdict.passed else 1)
 
 
-def _limits(texts: tuple[str, ...], stricter: Callable[[float, float], float]) -> dict[str, float]:
-    limits: dict[str, float] = {}
-    for text in texts:
-        metric, _, number = text.partition("=")
-        limit = _number(number, f"{text!r} is not METRIC=VALUE")
-        limits[metric.strip()] = stricter(limit, limits.get(metric.strip(), limit))
-    return limits
-
-
 def _share(text: str) -> tuple[str, float]:
-    metric, _, number = text.strip().rpartition("=")
+    metric, _, share = text.strip().rpartition("=")
     fault = f"the tolerance {text!r} is not a percentage, such as 5% or packets=5%"
-    if not number.endswith("%") and _number(number, fault):  # 5 might mean 5% or 500%
+    if not share.endswith("%") and number(share, fault):  # 5 might mean 5% or 500%
         raise InputError(fault)
-    return metric.strip(), _number(number.removesuffix("%"), fault) / 100
-
-
-def _number(text: str, fault: str) -> float:
-    try:
-        return float(text)
-    except ValueError:
-        raise InputError(fault) from None
+    return metric.strip(), number(share.removesuffix("%"), fault) / 100

@@ -7,7 +7,16 @@ from typing import Any
 
 import click
 
-from nmc.cli.options import PATH, fidelity_option, given, labels_option, search_options, workload_options
+from nmc.cli.options import (
+    PATH,
+    fidelity_option,
+    given,
+    labels_option,
+    search_options,
+    settings_option,
+    workload_options,
+)
+from nmc.cli.output import say_files
 from nmc.cli.reading import reading_options
 
 
@@ -15,7 +24,7 @@ from nmc.cli.reading import reading_options
 @click.argument("sources", metavar="DIR DIR... | NETWORK", type=PATH, nargs=-1, required=True)
 @click.option("-o", "--out", type=PATH, required=True, metavar="OUT", help="The folder for the page and the table.")
 @click.option("--target", "targets", multiple=True, help="A name or a TOML file. Give two or more, with a NETWORK.")
-@click.option("--set", "settings", multiple=True, metavar="KEY=VALUE", help="Change a setting of every target.")
+@settings_option
 @click.option(
     "--stage",
     type=click.Choice(["map", "compile"]),
@@ -26,20 +35,17 @@ from nmc.cli.reading import reading_options
 @search_options
 @fidelity_option
 @reading_options
-def command(sources: tuple[Path, ...], out: Path, settings: tuple[str, ...], **options: Any) -> None:
+def command(sources: tuple[Path, ...], out: Path, **options: Any) -> None:
     """Set builds side by side, or one network on several targets.
 
     Figures are for one sample, and those that cannot be compared are marked. All options but -o are for building a
-    network, and need --target.
+    network. They need --target, and apply to every target.
     """
     from nmc.cli.progress import progress
     from nmc.explore.comparison.compare import compare
     from nmc.explore.comparison.result import FILES
-    from nmc.targets.registry import parse_setting
 
-    options["settings"] = dict(map(parse_setting, settings))
-    options |= {name: options[name] or None for name in ("settings", "approximate", "max", "pins")}
     with progress():
         comparison = compare(*sources, out=out, **given(options))
     click.echo(comparison)
-    click.echo(f"files: {', '.join(str(out / name) for name in FILES)}")
+    say_files(out / name for name in FILES)

@@ -18,7 +18,7 @@ from nmc.examples import EXAMPLES, example
     type=click.Choice(list(EXAMPLES)),
     default="digits",
     show_default=True,
-    help="digits fits one core; digits_cnn is convolutional, and spreads over dozens.",
+    help="digits has two small dense layers; digits_cnn is convolutional, and spreads over dozens of cores.",
 )
 def command(folder: Path, name: str) -> None:
     network, inputs, labels = (str(path) for path in example(name).copy_to(folder))

@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from nmc.cli.options import PATH
+from nmc.cli.output import say_files, say_notes
 from nmc.cli.reading import reading_options
 
 
@@ -26,6 +27,5 @@ def command(source: Path, format: str | None, out: Path | None, sample: int, rea
     from nmc import api
 
     export = api.export(source, format, out=out, sample=sample, **reading)
-    for note in export.notes:
-        click.echo(f"note: {note}")
-    click.echo(f"files: {', '.join(str(path) for path in (export.network, export.architecture) if path)}")
+    say_notes(export.notes)
+    say_files(path for path in (export.network, export.architecture) if path)

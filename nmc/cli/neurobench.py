@@ -19,5 +19,8 @@ from nmc.cli.reading import reading_options
 @reading_options
 def command(network: Path, **options: Any) -> None:
     from nmc.build.benchmark import neurobench
+    from nmc.cli.progress import progress
 
-    click.echo(json.dumps(neurobench(network, **given(options)), indent=1))
+    with progress():
+        metrics = neurobench(network, **given(options))
+    click.echo(json.dumps(metrics, indent=1))

@@ -9,7 +9,7 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from nmc.cli.options import PATH, chosen_target, target_options, trace_option
+from nmc.cli.options import PATH, given, target_options, trace_option
 from nmc.errors import CheckError
 
 _SYNTHETIC_ONLY = ("target", "traffic", "rate", "cycles", "hotspot_share", "seed")
@@ -24,14 +24,14 @@ _SYNTHETIC_ONLY = ("target", "traffic", "rate", "cycles", "hotspot_share", "seed
 @click.option("--rate", type=float, help="Packets that each core offers in a cycle.  [default: 0.1]")
 @click.option("--cycles", type=int, help="How long packets are offered; the first tenth warms up.  [default: 20000]")
 @click.option("--hotspot-share", type=float, help="The share of packets that go to the hotspot.  [default: 0.1]")
-@click.option("--seed", type=int, help="The same seed gives the same result.  [default: 0]")
+@click.option("--seed", type=int, help="Seeds the traffic.  [default: 0]")
 @click.option("--inputs", type=PATH, help="With DIR: input spikes, in place of those that it was compiled with.")
 @trace_option
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def command(
     build: Path | None,
     target: str,
-    settings: tuple[str, ...],
+    settings: dict[str, Any],
     inputs: Path | None,
     trace: Path | None,
     as_json: bool,
@@ -43,15 +43,14 @@ def command(
     """
     from nmc import api
     from nmc.cli.progress import progress
-    from nmc.targets.registry import parse_setting
+    from nmc.targets import registry
 
     _check_usage(build, inputs)
     with progress():
         if build is None:
-            chosen = {name: value for name, value in traffic.items() if value is not None}
-            metrics, faults = api.noc(chosen_target(target, settings), trace=trace, **chosen), []
+            metrics, faults = api.noc(registry.target(target, settings), trace=trace, **given(traffic)), []
         else:
-            mesh = api.replay(build, inputs, settings=dict(map(parse_setting, settings)), trace=trace)
+            mesh = api.replay(build, inputs, settings=settings, trace=trace)
             metrics, faults = mesh.metrics, list(mesh.faults)
     if as_json:
         click.echo(json.dumps({**metrics, "faults": faults} if build else metrics, indent=1))

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import click
 
-if TYPE_CHECKING:
-    from nmc.targets.base import Target
+from nmc.errors import InputError
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path)
@@ -24,39 +23,53 @@ def together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     return decorate
 
 
-def chosen_target(name: str, settings: tuple[str, ...]) -> Target:
-    from nmc.targets import registry
-
-    return registry.target(name, dict(map(registry.parse_setting, settings)))
-
-
 def given(options: dict[str, Any]) -> dict[str, Any]:
     """What the user set, so that defaults stand in the API alone."""
-    chosen = {name: value for name, value in options.items() if value is not None and value != ()}
-    return {**chosen.pop("reading"), **chosen}
+    chosen = {name: value for name, value in options.items() if value is not False and value not in (None, (), {})}
+    return {**chosen.pop("reading", {}), **chosen}
+
+
+def limits(texts: tuple[str, ...], stricter: Callable[[float, float], float]) -> dict[str, float]:
+    """Each text is METRIC=VALUE. Of two limits on one metric, the stricter holds."""
+    found: dict[str, float] = {}
+    for text in texts:
+        metric, _, value = (part.strip() for part in text.partition("="))
+        limit = number(value, f"{text!r} is not METRIC=VALUE, such as cores=16 or step_time_ns=5e3")
+        found[metric] = stricter(limit, found.get(metric, limit))
+    return found
+
+
+def number(text: str, fault: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise InputError(fault) from None
 
 
 def _regions(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, tuple[int, ...]]:
     regions = {}
     for text in texts:
         name, _, corners = text.rpartition("=")
-        numbers = [number.strip() for number in corners.split(",")]
-        if not name or len(numbers) != 4 or not all(number.isdecimal() for number in numbers):
+        numbers = [corner.strip() for corner in corners.split(",")]
+        if not name or len(numbers) != 4 or not all(map(str.isdecimal, numbers)):
             raise click.BadParameter(f"{text!r} is not POPULATION=X0,Y0,X1,Y1")
         regions[name] = tuple(map(int, numbers))
     return regions
 
 
 def _bounds(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, float]:
-    bounds: dict[str, float] = {}
-    for text in texts:
-        name, _, value = (part.strip() for part in text.partition("="))
-        try:
-            bounds[name] = min(float(value), bounds.get(name, float("inf")))
-        except ValueError:
-            raise click.BadParameter(f"{text!r} is not METRIC=NUMBER, as in step_time_ns=5e3") from None
-    return bounds
+    return limits(texts, min)
 
+
+def _settings(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, Any]:
+    from nmc.targets.registry import parse_setting
+
+    return dict(map(parse_setting, texts))
+
+
+settings_option = click.option(
+    "--set", "settings", multiple=True, callback=_settings, metavar="KEY=VALUE", help="Change a setting of the target."
+)
 
 target_options = together(
     click.option(
@@ -65,7 +78,7 @@ target_options = together(
         show_default=True,
         help="A chip that `nmc targets` lists, such as loihi or spinnaker, or a TOML file.",
     ),
-    click.option("--set", "settings", multiple=True, metavar="KEY=VALUE", help="Change a setting of the target."),
+    settings_option,
 )
 
 trace_option = click.option("--trace", type=PATH, metavar="FILE.json", help="Write a packet trace that Perfetto opens.")

@@ -8,19 +8,20 @@ from typing import Any
 
 import click
 
-from nmc.cli.options import chosen_target
+from nmc.cli.options import settings_option
 
 
 @click.command()
 @click.option("--target", help="Show this target's pipeline alone.")
-@click.option("--set", "settings", multiple=True, metavar="KEY=VALUE", help="Change a setting of the target.")
+@settings_option
 @click.option("--passes", metavar="EDITS", help="Show the pipeline after these edits.")
-def command(target: str | None, settings: tuple[str, ...], passes: str | None) -> None:
+def command(target: str | None, settings: dict[str, Any], passes: str | None) -> None:
     """List every pass with its stage and options. With --target, show that target's pipeline."""
     from nmc.build.pass_names import edited, known_passes
+    from nmc.targets import registry
 
     if target or passes or settings:
-        chip = chosen_target(target or "mesh", settings)
+        chip = registry.target(target or "mesh", settings)
         click.echo(edited(chip.pipeline(), passes or "", chip))
         return
     for name, found in known_passes():

@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from nmc.cli.options import PATH, given, input_options, labels_option
+from nmc.cli.output import say_notes
 from nmc.cli.reading import reading_options
 
 
@@ -33,8 +34,7 @@ def command(source: Path, out: Path, **options: Any) -> None:
 
     with progress():
         run = api.run(source, out=out, **given(options))
-    for note in run.network.notes:
-        click.echo(f"note: {note}")
+    say_notes(run.network.notes)
     if run.fidelity:
         click.echo(agreement(run.fidelity.value, run.fidelity.class_agreement, run.samples))
     if run.accuracy is not None:

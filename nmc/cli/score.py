@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from nmc.cli.options import PATH, chosen_target, given, target_options, workload_options
+from nmc.cli.options import PATH, given, target_options, workload_options
 from nmc.cli.reading import reading_options
 
 
@@ -18,7 +18,7 @@ from nmc.cli.reading import reading_options
 @target_options
 @workload_options
 @reading_options
-def command(network: Path, mapping: Path, target: str, settings: tuple[str, ...], **options: Any) -> None:
+def command(network: Path, mapping: Path, target: str, **options: Any) -> None:
     """Check and measure a mapping made elsewhere.
 
     MAPPING is a build's folder, an .npz, or a table with a header. It has x and y for each neuron, and optionally core.
@@ -29,5 +29,5 @@ def command(network: Path, mapping: Path, target: str, settings: tuple[str, ...]
     from nmc.cli.progress import progress
 
     with progress():
-        build = api.score(network, mapping, chosen_target(target, settings), **given(options))
+        build = api.score(network, mapping, target, **given(options))
     click.echo(build)
