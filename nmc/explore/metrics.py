@@ -1,4 +1,4 @@
-"""Metrics in words and units, for the tables and axes of a page."""
+"""Metrics in words and units, and what weakens them, for the tables and axes of a page."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from nmc.report.summary import fidelity_digits
 from nmc.report.wording import percent, plain, quantity
 
 _WORDS = {
@@ -43,7 +44,7 @@ def shown(metric: str, value: float | None) -> str:
     if metric in _SHARES:
         return percent(value, 1)
     if metric == "fidelity":
-        return f"{math.floor(round(value, 9) * 1000) / 1000:.3f}"  # rounded down, so that only 1 shows as 1.000
+        return fidelity_digits(value)
     unit = _unit(metric)
     return quantity(value, unit) if unit in _SCALED else f"{plain(value)} {unit}".strip()
 
@@ -53,6 +54,11 @@ def setting_shown(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.6g}"
     return value if isinstance(value, str) else "none" if value is None else json.dumps(value, ensure_ascii=False)
+
+
+def common(reservations: Sequence[Sequence[str]]) -> list[str]:
+    """Those that every build has. They weaken all its figures alike, and are said once."""
+    return [line for line in next(iter(reservations), ()) if all(line in each for each in reservations)]
 
 
 @dataclass(frozen=True)

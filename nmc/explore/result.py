@@ -131,7 +131,9 @@ class Sweep:
             rows.append([str(number), *map(metrics.setting_shown, self.points[number].values()), *figures])
         more = [f"and {len(front) - _MOST_PRINTED:,} more"] if len(front) > _MOST_PRINTED else []
         whose = " of each network" * (len(self.networks) > 1)
-        return "\n".join([f"{head}. The Pareto front{whose}:", *files.as_columns(rows), *more])
+        of_all = metrics.common([outcome.reservations for outcome in self.outcomes if outcome.status == "ok"])
+        notes = (f"all points: {printable(line)}" for line in of_all)
+        return "\n".join([f"{head}. The Pareto front{whose}:", *files.as_columns(rows), *more, *notes])
 
     def _repr_html_(self) -> str:
         pictures = b"".join(self.plot().pictures(["svg"]).values())

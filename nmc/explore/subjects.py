@@ -52,7 +52,7 @@ def is_several(networks: Any) -> bool:
 def subjects(networks: Any, given: Mapping[str, Any]) -> list[Subject]:
     """Beside several networks, a list in `given` has an entry for each, and any other value serves them all."""
     if not is_several(networks):
-        return [Subject(name_of(networks) or "the network", networks, _without_none(given))]
+        return [Subject(name_of(networks) or "a network", networks, _without_none(given))]
     if not networks:
         raise InputError("the list of networks is empty")
     if isinstance(networks, Mapping):

@@ -27,6 +27,10 @@ class Section:
     front: list[int]
     others: list[int]
     failed: list[int]
+    reservations: list[str]
+    """Those of every point that was built."""
+    with_more: int
+    """How many points have reservations of their own besides."""
 
 
 def page(sweep: Sweep, plots: Plots) -> str:
@@ -39,6 +43,7 @@ def page(sweep: Sweep, plots: Plots) -> str:
             "figures": [metrics.shown(name, outcome.metrics.get(name)) for name in figures if outcome.metrics],
             "status": outcome.status,
             "reason": outcome.reason,
+            "reservations": outcome.reservations,
             "command": command,
         }
         for point, outcome, command in zip(sweep.points, sweep.outcomes, sweep.commands, strict=True)
@@ -66,4 +71,14 @@ def _section(sweep: Sweep, network: SweptNetwork, plot: str, plots: Plots) -> Se
     fitting = {number for number in network.numbers if sweep.outcomes[number].status == "ok"}
     front = sweep.front_of(network)
     failed = [number for number in network.numbers if number not in fitting]
-    return Section(network, plot if plots.datasets[plot] else None, front, sorted(fitting - set(front)), failed)
+    reservations = [sweep.outcomes[number].reservations for number in sorted(fitting)]
+    of_all = metrics.common(reservations)
+    return Section(
+        network,
+        plot if plots.datasets[plot] else None,
+        front,
+        sorted(fitting - set(front)),
+        failed,
+        of_all,
+        sum(bool(set(each) - set(of_all)) for each in reservations),
+    )

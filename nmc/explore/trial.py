@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import time
-from dataclasses import asdict, dataclass, fields, is_dataclass
+from dataclasses import asdict, dataclass, fields, is_dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Literal, get_args
@@ -18,12 +18,15 @@ from nmc.build.scratch import scratch_folder
 from nmc.build.workload import Workload
 from nmc.errors import CheckError, FitError, InputError, NmcError
 from nmc.ir import store
+from nmc.report import verdict
 from nmc.report.schema import ReadOnlyDict
 from nmc.targets import registry
 from nmc.targets.base import Target
 
 VERSION = 1
 Stage = Literal["map", "compile"]
+REFUSED = "refused"
+"""The status of a point where an option or an input cannot be used."""
 
 
 @dataclass(frozen=True)
@@ -76,6 +79,8 @@ class Outcome:
     reason: str
     metrics: dict[str, float]
     seconds: float
+    reservations: tuple[str, ...] = ()
+    """What weakens the figures, as the verdict of its report would say it."""
 
 
 def built(workload: Workload, chip: Target, options: Options, stage: Stage) -> Build:
@@ -83,7 +88,7 @@ def built(workload: Workload, chip: Target, options: Options, stage: Stage) -> B
 
 
 def status_of(error: NmcError) -> str:
-    return "does not fit" if isinstance(error, FitError) else "failed" if isinstance(error, CheckError) else "refused"
+    return "does not fit" if isinstance(error, FitError) else "failed" if isinstance(error, CheckError) else REFUSED
 
 
 def check_stage(stage: Stage, labels: object) -> None:
@@ -101,13 +106,13 @@ def attempt(workload: Workload, trial: Trial) -> Outcome:
             copy.write_bytes(trial.files[key].content)
         try:
             chip = registry.target(trial.chip, {key: str(copy) for key, copy in copies.items()})
-            metrics = built(workload, chip, trial.options, trial.stage).report.metrics
+            report = built(workload, chip, trial.options, trial.stage).report
         except NmcError as error:
             reason = str(error)
             for key, copy in copies.items():
                 reason = reason.replace(str(copy), str(trial.files[key].path))
             return Outcome(status_of(error), " ".join(reason.split()), ReadOnlyDict(), time.perf_counter() - start)
-    return Outcome("ok", "", metrics, time.perf_counter() - start)
+    return Outcome("ok", "", report.metrics, time.perf_counter() - start, tuple(verdict.caveats(report)))
 
 
 def identify(workload: Workload) -> str:
@@ -128,7 +133,8 @@ def recall(folder: Path, key: str) -> Outcome | None:
     with store.reading(path):
         content = json.loads(path.read_bytes())
         store.check_version(content["version"], VERSION)
-        return Outcome(**ReadOnlyDict(content["outcome"]))
+        outcome = Outcome(**ReadOnlyDict(content["outcome"]))
+        return replace(outcome, reservations=tuple(outcome.reservations))
 
 
 def keep(folder: Path, key: str, outcome: Outcome) -> None:

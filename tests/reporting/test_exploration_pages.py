@@ -37,6 +37,8 @@ def test_the_sweep_shows_each_front_the_failures_and_a_points_command(browser, s
         assert cells[3] == quantity(found.outcomes[front[0]].metrics["total_energy_pj"], "pJ")
         assert section.locator("pre").text_content() == found.commands[front[0]]
 
+        assert "static power" in section.locator(".verdict").text_content()
+
         failed = [number for number in network.numbers if found.outcomes[number].reason]
         reasons = [f"does not fit: {found.outcomes[number].reason}" for number in failed]
         assert section.locator(".failed .reason").all_text_contents() == reasons != []
@@ -100,6 +102,7 @@ def test_the_best_is_picked_out_where_figures_can_be_compared(browser, tmp_path)
     nmc.compare(layered(), targets=chips, stage="map", objective="energy", out=tmp_path)
     page = opened(browser, tmp_path / "compare.html")
     assert "can be compared" in page.inner_text(".verdict.exact")
+    assert "seeded random" in page.inner_text("#reservations")
     best = [
         [cell.get_attribute("data-label") for cell in row.locator(".best").all()]
         for row in page.locator("#figures tbody tr").all()

@@ -82,6 +82,15 @@ def test_work_on_the_host_is_marked():
     assert not {"Different networks", "Different inputs"} & marked(found).keys()
 
 
+def test_an_approximation_is_marked():
+    builder = nmc.NetworkBuilder()
+    source, leaky = builder.input("in", 2), builder.add("leaky", 2, nmc.LIF(0.9))
+    builder.dense(source, leaky, np.eye(2))
+    found = nmc.compare(builder.build(leaky), targets=["mesh", "truenorth"], approximate=True, stage="map", steps=20)
+    assert marked(found)["Approximations"] == ["truenorth"]
+    assert "seeded random" in repr(found).splitlines()[-1]
+
+
 def test_targets_are_built_as_alone_and_one_that_refuses_has_its_reason(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     nmc.save(NETWORK, "net.npz")
@@ -143,6 +152,7 @@ def test_wrong_use_is_refused_and_harms_no_build(cli, tmp_path, monkeypatch):
         ("a --target mesh --target loihi -o out", "give one network"),
         ("net.npz --target mesh --target lohi -o out", "no target 'lohi'"),
         ("net.npz --target mesh --target loihi --placer magic -o out", "magic"),
+        ("net.npz --target mesh --target loihi --pin nobody=0,0,0,0 -o out", "nobody"),
         ("a a -o a", "a holds a mapping"),
         ("a " * 101 + "-o out", "at most 100"),
     ):

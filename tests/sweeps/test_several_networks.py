@@ -51,7 +51,7 @@ def test_a_spec_file_and_the_command_line_name_the_same_networks(cli, tmp_path, 
 def test_the_front_is_printed_with_units_and_names_stay_text():
     found = nmc.sweep({"\x1b[2J": SMALL}, {"core.neurons": [6]}, effort="fast", jobs=1)
     assert "\x1b" not in repr(found)
-    assert repr(found).endswith(quantity(found.outcomes[0].metrics["step_time_ns"], "ns"))
+    assert quantity(found.outcomes[0].metrics["step_time_ns"], "ns") in repr(found)
 
 
 def test_a_file_in_the_way_of_a_picture_stops_the_sweep_before_it_runs(tmp_path):

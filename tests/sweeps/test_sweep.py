@@ -221,6 +221,15 @@ def test_cores_stand_in_for_an_energy_that_is_not_counted():
     assert len(swept.pareto) == 1
 
 
+def test_what_weakens_a_point_is_kept_with_it(tmp_path):
+    first, again = (swept({"cost.static_core_mw": ["none", 0.2]}, effort="fast", out=tmp_path) for _ in range(2))
+    assert again.outcomes == first.outcomes
+    unpriced, priced = again.outcomes
+    assert [("static power" in line) for line in unpriced.reservations] == [True]
+    assert priced.reservations == ()
+    assert "of their own apply to 1 point" in (tmp_path / "sweep.html").read_text(encoding="utf-8")
+
+
 def test_a_larger_buffer_of_the_dataflow_target_saves_dram_traffic():
     found = swept({"buffer.bytes": [8, 128, 65536]}, target="dataflow", objectives=["dram_energy_pj"])
     tiny, small, large = found.outcomes

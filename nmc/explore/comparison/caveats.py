@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from nmc.explore.comparison.entry import ENERGY, FIGURES, FIRST_RELEASE, TIME, Entry
 from nmc.report import summary
+from nmc.report.verdict import APPROXIMATED
 from nmc.report.wording import flat, plain, quantity
 
 _COSTS = (ENERGY, TIME)
@@ -33,8 +34,9 @@ class Caveat:
 def caveats(entries: Entries) -> list[Caveat]:
     if len(entries) < 2:
         return []
-    finders = (_networks, _inputs, _unconfirmed, _objectives, _uncounted, _host, _assumed, _prices, _ticks, _estimates)
-    return [caveat for find in (*finders, _releases) for caveat in find(entries) if caveat.details]
+    of_the_work = (_networks, _inputs, _unconfirmed, _approximations, _objectives)
+    of_the_costs = (_uncounted, _host, _assumed, _prices, _ticks, _estimates, _releases)
+    return [caveat for find in (*of_the_work, *of_the_costs) for caveat in find(entries) if caveat.details]
 
 
 def _differ(entries: Entries, aspect: Callable[[Entry], Hashable]) -> bool:
@@ -77,6 +79,19 @@ def _unconfirmed(entries: Entries) -> Iterator[Caveat]:
     details = {entry.name: f"built by nmc {entry.report.nmc}" for entry in entries if not entry.report.digests}
     explanation = "These reports hold no digest of the weights and inputs, so nmc cannot tell that those are the same."
     yield Caveat("Not known to be the same work", explanation, details, FIGURES)
+
+
+def _approximations(entries: Entries) -> Iterator[Caveat]:
+    def changes(entry: Entry) -> tuple[str, ...]:
+        return tuple(note.removeprefix(APPROXIMATED) for note in entry.report.notes if note.startswith(APPROXIMATED))
+
+    if _differ(entries, changes):
+        details = {
+            entry.name: found[0] + (f" (and {len(found) - 1:,} more)" if len(found) > 1 else "")
+            for entry in entries
+            if (found := changes(entry))
+        }
+        yield Caveat("Approximations", "The chip runs a changed network, which does other work.", details, _MAPPED)
 
 
 def _objectives(entries: Entries) -> Iterator[Caveat]:
@@ -123,7 +138,7 @@ def _assumed(entries: Entries) -> Iterator[Caveat]:
 
 
 def _prices(entries: Entries) -> Iterator[Caveat]:
-    details = {}
+    details: dict[str, str] = {}
     for kind in dict.fromkeys(entry.kind for entry in entries):
         prices = {entry.name: flat(entry.report.target["cost"], "cost.") for entry in entries if entry.kind == kind}
         numbers = [{key: value for key, value in each.items() if isinstance(value, float)} for each in prices.values()]

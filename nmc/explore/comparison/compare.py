@@ -17,7 +17,7 @@ from nmc.explore.comparison.entry import Entry, Refusal
 from nmc.explore.comparison.result import FILES, HOLDS, Comparison
 from nmc.explore.rebuild import Rebuild
 from nmc.explore.subjects import distinct, is_several, names_of, subjects
-from nmc.explore.trial import Stage, Trial, built, check_stage, status_of
+from nmc.explore.trial import REFUSED, Stage, Trial, built, check_stage, status_of
 from nmc.report.schema import Report
 from nmc.targets import registry
 from nmc.targets.base import Target
@@ -46,16 +46,15 @@ def compare(
     if out is not None:
         claim(Path(out), FILES, HOLDS)
     files = {"inputs": inputs, "activity": activity, "labels": labels}
-    sides: Sequence[Entry | Refusal]
     if targets is None:
         if needless := [name for name, value in (files | choices | {"stage": stage}).items() if value is not None]:
             raise InputError(f"{needless[0]} is for building a network; name the targets to build it for with --target")
-        sides = _opened(sources[0] if len(sources) == 1 and is_several(sources[0]) else sources)
+        builds = sources[0] if len(sources) == 1 and is_several(sources[0]) else sources
+        comparison = Comparison(tuple(_opened(builds)))
     elif len(sources) != 1 or is_several(sources[0]) or _report_of(sources[0]):
         raise InputError("with --target, give one network; builds are compared as they are, without --target")
     else:
-        sides = _built(sources[0], targets, stage, files, choices)
-    comparison = Comparison(tuple(sides))
+        comparison = _built(sources[0], targets, stage, files, choices)
     if out is not None:
         comparison.save(out)
     return comparison
@@ -106,7 +105,7 @@ def _place(source: Any, report: Report) -> Any:
 
 def _built(
     network: Any, targets: Targets, stage: Stage | None, files: dict[str, Any], choices: dict[str, Any]
-) -> list[Entry | Refusal]:
+) -> Comparison:
     _check_count(len(targets) if is_several(targets) else 1)
     given = list(targets.values() if isinstance(targets, Mapping) else targets)
     settings = choices.get("settings") or {}
@@ -130,7 +129,15 @@ def _built(
             sides.append(Entry(name, built(workload, chip, options, stage).report, command))
         except NmcError as error:
             sides.append(Refusal(name, chip.kind, status_of(error), str(error), command))
-    return sides
+    _raise_common_mistake(sides)
+    return Comparison(tuple(sides), subject.name)
+
+
+def _raise_common_mistake(sides: Sequence[Entry | Refusal]) -> None:
+    """What every target refuses in the same words, such as a pin on no population, says nothing about the targets."""
+    reasons = [side.reason for side in sides if isinstance(side, Refusal) and side.status == REFUSED]
+    if len(reasons) == len(sides) and len(set(reasons)) == 1:
+        raise InputError(reasons[0])
 
 
 def _target_names(targets: Sequence[TargetChoice]) -> list[str]:

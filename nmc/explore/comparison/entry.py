@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from nmc.build.figures import PRICES
-from nmc.report import summary
+from nmc.report import summary, verdict
 from nmc.report.schema import Report
 from nmc.targets import registry
 from nmc.targets.base import Target
@@ -81,6 +81,11 @@ class Entry:
             for part, names in PRICES.items()
             if not (metrics.get(part) or any(map(prices.get, names)) or known(*names))
         )
+
+    @cached_property
+    def reservations(self) -> list[str]:
+        """What weakens its figures, whatever they are compared with."""
+        return verdict.caveats(self.report)
 
     @property
     def tick_ns(self) -> float | None:

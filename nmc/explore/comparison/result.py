@@ -18,6 +18,8 @@ from nmc.report.wording import printable
 if TYPE_CHECKING:
     import pandas as pd
 
+    from nmc.api import Pathlike
+
 FILES = ("compare.html", "compare.csv")
 HOLDS = "a comparison"
 
@@ -28,6 +30,8 @@ class Comparison:
 
     sides: tuple[Entry | Refusal, ...]
     """In the order given. An `Entry` has the `report` of its build, and a `Refusal` its `reason`."""
+    network: str | None = None
+    """Its name, if one network was built for several targets."""
 
     @property
     def entries(self) -> list[Entry]:
@@ -38,6 +42,11 @@ class Comparison:
     def caveats(self) -> dict[str, Caveat]:
         """Where the figures cannot be compared, each under the letter that marks them."""
         return dict(zip(ascii_lowercase, caveats(self.entries), strict=False))
+
+    @property
+    def reservations(self) -> list[str]:
+        """What weakens the figures of all builds alike, such as seeded inputs."""
+        return metrics.common([entry.reservations for entry in self.entries])
 
     @property
     def figures(self) -> list[str]:
@@ -77,7 +86,7 @@ class Comparison:
         counted = {name: value for name, value in report.metrics.items() if name not in side.not_counted}
         return head | words | counted | side.figures
 
-    def save(self, folder: str | Path) -> None:
+    def save(self, folder: Pathlike) -> None:
         """Write compare.html and compare.csv."""
         files.write(Path(folder), {"compare.html": page.page(self), "compare.csv": files.as_csv(self.table)}, HOLDS)
 
@@ -91,6 +100,7 @@ class Comparison:
         for letter, caveat in self.caveats.items():
             details = "; ".join(f"{name}: {detail}" for name, detail in caveat.details.items())
             lines.append(printable(f"[{letter}] {caveat.topic}. {details}"))
+        lines += (f"all builds: {printable(line)}" for line in self.reservations)
         return "\n".join(lines)
 
     def _cell(self, entry: Entry, figure: str) -> str:

@@ -12,6 +12,7 @@ function choose(section, number) {
     element("h3", {}, `Point ${number}`),
     element("table", {}, ...rows(found.settings, point.settings), ...rows(found.figures, point.figures)),
     element("p", {className: "bad"}, point.reason && `${point.status}: ${point.reason}`),
+    element("ul", {className: "muted"}, ...point.reservations.map(line => element("li", {}, line))),
     element("p", {className: "muted"}, how),
     element("pre", {}, point.command),
   );
