@@ -42,5 +42,14 @@ def trades(
     least = math.ceil(tuning.least_room * min(hierarchy.cores, frugal[1].cores))
     wanted = max(math.ceil(tuning.front_growth * least), 2 * tuning.front_points)
     most = max(task.most_cores(topology), task.most_cores(task.topology(wanted)))
-    found = [frugal, *side_by_side(spread, core_counts(least, most, tuning.front_points), rng)]
-    return [(finisher, solution) for finisher, solution in found if finisher.fits(solution)]
+    counts = core_counts(least, most, tuning.front_points)
+    # Where quick descents keep the limits neither with the fewest packets nor with the most room, the rest are futile.
+    is_asked_for = task.problem.front or bool(task.problem.bounds)
+    if not (is_asked_for or _fits(frugal) or _fits(spread(counts[-1], rng))):
+        return []
+    return list(filter(_fits, [frugal, *side_by_side(spread, counts, rng)]))
+
+
+def _fits(trade: Trade) -> bool:
+    finisher, solution = trade
+    return finisher.fits(solution)
