@@ -57,6 +57,8 @@ def compensates(chip: CrossbarSettings) -> bool:
 
 
 def with_stuck(conductance: Array, stuck: Array, low: float, high: float) -> Array:
+    if not stuck.any():
+        return conductance
     return np.where(stuck == HEALTHY, conductance, np.where(stuck == STUCK_ON, high, low))
 
 
@@ -110,9 +112,12 @@ def draw(device: DeviceSettings, target: Array, stuck: Array, random: np.random.
     """The conductance of each device when it is used, and the share of it that is the σ of a read."""
     target = with_stuck(target, stuck, device.g_min_us, device.g_max_us)
     error = programming_sigma(device, target) * random.standard_normal(target.shape, np.float32)
-    programmed = np.maximum(target + error * (stuck == HEALTHY), 0)
-    deviation = random.standard_normal(target.shape, np.float32) if drifts(device) else 0.0
-    return programmed * retention(device, target, deviation), read_noise_share(device, programmed)
+    error[stuck != HEALTHY] = 0
+    cells = np.maximum(target + error, 0)
+    noise = read_noise_share(device, cells)
+    if drifts(device):
+        cells *= retention(device, target, random.standard_normal(target.shape, np.float32))
+    return cells, noise
 
 
 def segments(array: ArraySettings) -> Array:

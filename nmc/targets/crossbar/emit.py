@@ -15,7 +15,6 @@ from nmc.ir import records, store
 from nmc.ir.arrays import Array
 from nmc.ir.mapping import Mapping, Problem
 from nmc.ir.neurons import Neuron, PartialSum, keywords
-from nmc.jit import thread_map
 from nmc.targets.crossbar import devices, files
 from nmc.targets.crossbar.features import in_arrays, takes_columns
 from nmc.targets.crossbar.files import OFF_CHIP, UNUSED, Arrays
@@ -71,7 +70,7 @@ class Emitter:
             stuck = self.stuck(int(arrays.core[index]))
             self._fill(arrays, index, synapses.take(mine), stuck)
 
-        thread_map(fill, range(len(first)))
+        self.programmer.each_array(fill, len(first))
         return arrays
 
     def _blank(self, core: Array) -> Arrays:

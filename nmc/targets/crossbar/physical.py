@@ -12,7 +12,6 @@ from nmc.ir.machine import Layout
 from nmc.ir.network import Network, Population
 from nmc.ir.neurons import PartialSum
 from nmc.ir.projections import Projection, Sparse
-from nmc.jit import thread_map
 from nmc.targets.crossbar import devices
 from nmc.targets.crossbar.features import in_arrays
 from nmc.targets.crossbar.files import Arrays, addressed
@@ -54,7 +53,7 @@ class Draw:
         sources = addressed(self.layout, arrays.row_core, arrays.row_slot)
         first_columns = np.arange(programmer.sites) * programmer.slicing.columns
         neurons = addressed(self.layout, arrays.core[:, None], arrays.column_slot[:, first_columns])
-        return thread_map(lambda index: self._real(index, sources[index], neurons[index]), range(len(sources)))
+        return programmer.each_array(lambda index: self._real(index, sources[index], neurons[index]), len(sources))
 
     def _real(self, index: int, source: Array, neuron: Array) -> RealArray:
         programmer, chip = self.programmer, self.programmer.chip
@@ -100,13 +99,14 @@ class Draw:
         reading = np.zeros((len(real.source), len(parts), sites, real.reading.shape[2]), np.float32)
         reading[:, :, : len(real.neuron)] = np.stack(parts, axis=1)
         target, delay, origin = wiring.serves[real.neuron], wiring.delay[real.neuron], wiring.population[real.source]
-        banks = []
+        flat, banks = reading.reshape(len(reading), -1), []
         for position, held in sorted(set(zip(target.tolist(), delay.tolist(), strict=True))):
             mine = np.flatnonzero((target == position) & (delay == held))
-            rows = np.isin(origin, origin[real.weight[:, mine].any(axis=1)])
+            drives = np.zeros(origin.max() + 1, bool)
+            drives[origin[real.weight[:, mine].any(axis=1)]] = True
+            rows = drives[origin]
             feeds = np.full(sites, -1, np.int32)
             feeds[mine] = wiring.feeds[real.neuron[mine]]
-            flat = reading.reshape(len(reading), -1)
             banks.append((position, _Bank(real.source[rows], held, flat[rows], feeds)))
         return banks
 

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
 from nmc.ir.arrays import Array
+from nmc.jit import thread_map
 from nmc.targets.crossbar import devices
 from nmc.targets.crossbar.files import Arrays
 from nmc.targets.crossbar.order import arrange
 from nmc.targets.crossbar.settings import CrossbarSettings
 from nmc.targets.crossbar.slicing import Slicing
 from nmc.targets.crossbar.wires import effective_conductance
+
+Result = TypeVar("Result")
 
 MOST_ROUNDS = 12
 CLOSE_ENOUGH = 0.02
@@ -45,6 +50,12 @@ class Programmer:
     @property
     def sites(self) -> int:
         return self.chip.array.columns // self.slicing.columns
+
+    def each_array(self, work: Callable[[int], Result], count: int) -> list[Result]:
+        """Threads pay where kernels solve wires or place rows round faults. Elsewhere they only fight for the GIL."""
+        if self.chip.array.wire_ohm or self.chip.faults.any:
+            return thread_map(work, range(count))
+        return [work(index) for index in range(count)]
 
     def by_site(self, cells: Array) -> Array:
         """(rows, columns) as (rows, sites, slices, devices of a slice)."""
