@@ -125,7 +125,7 @@ def test_a_zero_reset_is_advised_only_where_it_works(tmp_path):
     nir.write(tmp_path / "bursts.nir", nir.NIRGraph.from_list(*nodes))
     inputs = np.tile(np.arange(200)[:, None] % 2, (1, 1, 4))
     choices = {"inputs": inputs, "convention": "sinabs", "approximate": True, "effort": "fast"}
-    choices["passes"] = "fit-neurons="  # fitting would mend the loss
+    choices["passes"] = "fit-neurons=,ladders="  # either would mend the loss
     with pytest.raises(nmc.CheckError, match=r"(?s)cause: approximated.*remedy: --reset zero"):
         nmc.compile(tmp_path / "bursts.nir", "loihi", **choices)
     assert "not known" not in str(nmc.compile(tmp_path / "bursts.nir", "loihi", reset="zero", **choices))
