@@ -53,4 +53,4 @@ def _signed(shift: float) -> str:
 def first_advice(report: Report) -> str:
     advice = report.advice[0]
     how = f" ({' '.join(flags(advice))})" * bool(flags(advice))
-    return printable(f"try: {advice.change}{how} for {gain(report, advice)}")
+    return printable(f"try: {advice.change}{how}; expect {gain(report, advice)}")

@@ -40,6 +40,14 @@ def test_a_build_verifies_runs_and_serves_as_a_baseline(stored, target):
     assert Plots.load(build)["energy"]["datasets"]
 
 
+def test_a_build_is_summarised_and_compared(stored, cli, tmp_path):
+    builds = sorted(path.parent for path in stored.glob("*/report.json"))
+    for build in builds:
+        assert "verified" in cli("inspect", build).stdout
+    cli("compare", *builds, "-o", tmp_path)
+    assert all(build.name in (tmp_path / "compare.html").read_text(encoding="utf-8") for build in builds)
+
+
 def test_the_points_of_a_sweep_are_read(stored):
     points = sorted((stored / "sweep/points").iterdir())
     assert {recall(point.parent, point.stem).status for point in points} == {"ok", "does not fit"}

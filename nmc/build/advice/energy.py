@@ -73,7 +73,7 @@ def _narrower_layer(subject: Subject) -> Iterator[Change]:
     if inner := [name for name in energy if name not in network.outputs]:
         dearest = max(inner, key=energy.__getitem__)
         share = percent(energy[dearest] / metrics["total_energy_pj"])
-        words = f"train {dearest!r} with half its neurons, since they and their synapses take {share} of the energy"
+        words = f"train {dearest!r} with half its neurons if accuracy allows, as it takes {share} of the energy"
         yield Change("energy", words, added_pj=-energy[dearest] / 2)
 
 

@@ -114,7 +114,7 @@ def _spread_change(subject: Subject, mapping: Mapping, settings: dict[str, Any],
         f"spread the work over up to {counted(cores, 'core')}",
         settings,
         options=subject.remapped("latency", max={"cores": cores}),
-        time_ratio=simulated or then["step_time_ns"] / now["step_time_ns"],
+        time_ratio=simulated or _ratio(then["step_time_ns"], now["step_time_ns"]),
         added_pj=then["noc_energy_pj"] - now["noc_energy_pj"] + subject.added_own_energy(mapping),
         cores=cores,
         chips=int(then["chips"]),
@@ -151,12 +151,21 @@ def _faster_hardware(subject: Subject, bottleneck: str) -> Iterator[Change]:
     simulated = _simulated_ratio(subject, chip, program.placement, measures.metrics)
     if not simulated and (program.chip.cost, program.chip.noc) != (subject.chip.cost, subject.chip.noc):
         return  # some of the time follows from other settings, and would not be halved
-    parts = {"core": measures.core_time.max(), "link": measures.link_time_ns, "barrier": barriers_ns(program.problem)}
-    parts[bottleneck] /= 2
-    modelled = (max(parts["core"], parts["link"]) + parts["barrier"]) / measures.metrics["step_time_ns"]
     basis = "simulation" if simulated else "cost model"
-    ratio = simulated or modelled
+    ratio = simulated or _modelled_ratio(subject, bottleneck)
     yield Change("time", words, settings, time_ratio=ratio, added_pj=0.0, basis=basis, needs_new_chip=True)
+
+
+def _modelled_ratio(subject: Subject, halved: str) -> float:
+    measures, barrier_ns = subject.figures.measures, barriers_ns(subject.program.problem)
+    parts = {"core": float(measures.core_time.max()), "link": measures.link_time_ns, "barrier": barrier_ns}
+    parts[halved] /= 2
+    return _ratio(max(parts["core"], parts["link"]) + parts["barrier"], measures.metrics["step_time_ns"])
+
+
+def _ratio(then_ns: float, now_ns: float) -> float:
+    """The cost model gives one core without prices no time, though the simulator does."""
+    return then_ns / now_ns if now_ns else 1.0
 
 
 def _simulated_ratio(subject: Subject, chip: Target, mapping: Mapping, metrics: Metrics) -> float | None:
