@@ -33,6 +33,13 @@ def test_a_spike_crosses_once_to_a_splitter():
     assert relayed["fidelity"] == 1
 
 
+def test_a_score_says_when_it_leaves_out_the_mappings_splitters():
+    network = scattered_layers()
+    options = {"inputs": random_inputs(network), "settings": SMALL_CHIPS, "objective": "noc-energy", "effort": "fast"}
+    scored = nmc.score(network, nmc.map(network, "truenorth", **options), "truenorth", **options)
+    assert any("their places are ignored" in note for note in scored.report.notes)
+
+
 def test_splitters_that_cost_more_than_they_save_are_left_out():
     relayed, plain = with_and_without()
     assert relayed["total_energy_pj"] <= plain["total_energy_pj"]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +11,7 @@ from nmc.ir.arrays import Array, look_up
 from nmc.passes.expand.splitters import Needs, has_room_for_copies, with_far_splitters, with_splitters
 from nmc.passes.measure import measure
 from nmc.passes.objective import rank, static_price, wants_fewest_cores
-from nmc.passes.program import Program
+from nmc.passes.program import ChosenPlaces, Program
 from nmc.passes.standard import PlaceRest
 from nmc.targets.truenorth.expand.crossbars import expanded
 from nmc.targets.truenorth.expand.plan import CorePlan
@@ -62,9 +62,10 @@ class _PlanOverChips(CorePlan):
 def expanded_over_chips(program: Program, plan: CorePlan) -> Program:
     """As `expanded`, with splitters beyond the links between chips if that serves the objective."""
     plain, problem = expanded(program, plan), program.problem
-    is_scored = program.chosen is not None and program.chosen.is_final
+    if program.chosen is not None and program.chosen.is_final:
+        return _scored(plain, program.chosen, plan.network.neurons)
     one_chip = not program.chip.topology(plain.clusters).chip_of_core.any()
-    if one_chip or is_scored or not program.chip.cost.chip_link_pj:
+    if one_chip or not program.chip.cost.chip_link_pj:
         return plain
     plain = PlaceRest().run(plain)
     before = measure(plain.problem, plain.placement).metrics
@@ -81,6 +82,14 @@ def expanded_over_chips(program: Program, plan: CorePlan) -> Program:
         return plain
     saved = 1 - after["chip_crossings"] / before["chip_crossings"]
     return relayed.with_notes(f"splitters on their targets' chips save {saved:.0%} of the crossings between chips")
+
+
+def _scored(plain: Program, given: ChosenPlaces, lowered_neurons: int) -> Program:
+    """A finished mapping does not show how its copies and splitters came about, so those added here may be others."""
+    if given.positions.shape[1] in (lowered_neurons, plain.network.neurons):
+        return plain
+    note = "the mapping has other copies and splitters than nmc adds when it scores one, so their places are ignored"
+    return replace(plain, chosen=replace(given, positions=given.positions[:, :lowered_neurons])).with_notes(note)
 
 
 def _plan_over_chips(placed: Program, plan: CorePlan, slot_pj: float) -> _PlanOverChips:
