@@ -97,6 +97,22 @@ def test_a_build_sends_graded_spikes(target, tmp_path):
     np.testing.assert_array_equal(found.output, expected.output)
 
 
+def test_the_maximum_of_counts_is_exact(tmp_path):
+    builder = nmc.NetworkBuilder()
+    source, hidden = builder.input("in", 5), builder.add("hidden", 4, counting(0.0, threshold=0.83))
+    pool, out = builder.add("pool", 2, nmc.Maximum(ways=2)), builder.add("out", 2, counting(0.0, threshold=0.57))
+    builder.dense(source, hidden, 0.25 * np.random.default_rng(0).integers(-2, 5, (4, 5)))
+    for way in range(2):
+        builder.sparse(hidden, pool, [way, way + 2], [0, 1], 2.0, receptor=way)
+    builder.dense(pool, out, [[0.25, 0.0], [0.25, 0.125]])
+    network = builder.build(out)
+    nmc.compile(network, "loihi", inputs=inputs(), out=tmp_path / "build")
+    expected, found = nmc.run(network, inputs()), nmc.run(tmp_path / "build", inputs())
+    assert expected["pool"].max() > 2
+    for name in ("pool", "out"):
+        np.testing.assert_allclose(found[name], expected[name], atol=0.05)
+
+
 def test_a_run_says_when_its_inputs_pass_the_top_of_a_ladder(tmp_path):
     build = nmc.compile(layer(counting(), [[1.0, 1.0]]), "loihi", inputs=np.ones((1, 8, 2)), out=tmp_path / "build")
     assert any("exact up to 3 a step" in note for note in build.report.notes)

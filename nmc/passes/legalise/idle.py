@@ -69,7 +69,7 @@ def step_bounds(
                 terms.append(np.where(weights, weights * spikes * charge[projection.receptor], 0.0))
     for term in terms:
         least, most = least + np.minimum(term, 0), most + np.maximum(term, 0)
-    return np.nan_to_num(least, nan=-np.inf), np.nan_to_num(most, nan=np.inf)
+    return np.where(np.isnan(least), -np.inf, least), np.where(np.isnan(most), np.inf, most)
 
 
 def _most_spikes(source: Population, features: Features) -> float | None:

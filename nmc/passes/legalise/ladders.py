@@ -16,7 +16,7 @@ from nmc.ir.arrays import Parameter
 from nmc.ir.features import Features, features_used
 from nmc.ir.findings import Findings
 from nmc.ir.network import Network, Population
-from nmc.ir.neurons import Integrator, Neuron
+from nmc.ir.neurons import Integrator, Maximum, Neuron
 from nmc.ir.parts import Firing, Linear
 from nmc.ir.projections import Projection
 from nmc.ir.vocabulary import Feature
@@ -27,6 +27,7 @@ from nmc.passes.legalise.nearest import NearestModel
 from nmc.passes.legalise.reset import swapped_resets
 from nmc.passes.legalise.rewrite import Fed
 from nmc.passes.legalise.synapses import one_to_one, scaled, subtraction_synapses
+from nmc.passes.legalise.values import ANY_SPIKE, pool_gain, pooled_source, to_gates
 from nmc.passes.program import Program
 from nmc.sim.network import Run
 
@@ -204,7 +205,7 @@ def _laddered(network: Network, population: Population, fed: Fed, rungs: list[Ru
     origin, adder = network.origin()[network.span(name)], replace(population, model=_ADDER)
     copies = {
         Population(
-            network.unused_name(f"{name}{_RUNG}{index + 1}"),
+            _rung_name(network, population, index),
             population.shape,
             _rung_model(fed.model, rung, is_first=not index),
             origin=origin,
@@ -223,12 +224,38 @@ def _laddered(network: Network, population: Population, fed: Fed, rungs: list[Ru
             losses = subtraction_synapses(other, owed, fed.model.synapses[0].decay)
             projections += [replace(p, source=copy.name) for p in losses]
     populations = (*(adder if each.name == name else each for each in network.populations), *copies)
-    return replace(network, populations=populations, projections=tuple(projections), activity=None)
+    laddered = replace(network, populations=populations, projections=tuple(projections), activity=None)
+    for pool in network.populations:
+        if isinstance(pool.model, Maximum) and pooled_source(network, pool) is population:
+            laddered = _pooled_by_rung(laddered, pool, to_gates(network, pool), pool_gain(network, pool), copies)
+    return laddered
+
+
+def _pooled_by_rung(
+    network: Network, pool: Population, gating: list[Projection], gain: float, copies: dict[Population, Rung]
+) -> Network:
+    """The largest value in a window reaches a rung if any of them does, so the pool becomes a ladder too."""
+    origin, adder = network.origin()[network.span(pool.name)], replace(pool, model=_ADDER)
+    populations = [adder if each.name == pool.name else each for each in network.populations]
+    projections = [p for p in network.projections if pool.name not in (p.source, p.target)]
+    for index, (copy, rung) in enumerate(copies.items()):
+        if rung.sends:
+            gate = Population(_rung_name(network, pool, index), pool.shape, ANY_SPIKE, origin=origin)
+            populations.append(gate)
+            projections += [replace(p, source=copy.name, target=gate.name) for p in gating]
+            projections += [replace(scaled(p, gain * rung.sends), source=gate.name) for p in network.out_of(pool.name)]
+            projections.append(one_to_one(gate, adder, gain * rung.sends, 0))
+    return replace(network, populations=tuple(populations), projections=tuple(projections))
+
+
+def _rung_name(network: Network, population: Population, index: int) -> str:
+    return network.unused_name(f"{population.name}{_RUNG}{index + 1}")
 
 
 def outgrown(original: Run, lowered: Run) -> list[str]:
     """A sentence on each ladder whose top rung was not enough for these inputs."""
-    tops = {p.name.rpartition(_RUNG)[0]: p.name for p in lowered.network.populations if p.origin is not None}
+    added = {p.name: p.name.rpartition(_RUNG) for p in lowered.network.populations if p.origin is not None}
+    tops = {name: rung for rung, (name, _, number) in added.items() if number.rstrip("'").isdigit()}
     sentences = []
     for name, top in tops.items():
         if name in original.rasters and len(lowered.rasters[top].neuron):

@@ -22,7 +22,7 @@ from nmc.passes.legalise.synapses import scaled
 from nmc.passes.program import Program
 
 _LINEAR = frozenset({Feature.NO_MEMORY, Feature.NON_SPIKING, Feature.BIAS, Feature.INPUT_BIAS})
-_ANY_SPIKE = LIF(decay=0.0, threshold=0.5)
+ANY_SPIKE = LIF(decay=0.0, threshold=0.5)
 MOST_VALUES, LLOYD_ROUNDS = 100_000, 30
 """The levels are fitted to about so many recorded values."""
 
@@ -98,7 +98,7 @@ class PoolSpikes(Pass):
     def run(self, program: Program) -> Program:
         network, features, reasons = program.network, program.chip.features, []
         for pool in [p for p in network.populations if isinstance(p.model, Maximum)]:
-            source = _pooled(network, pool) if _sends_values(network, pool, features) else None
+            source = pooled_source(network, pool) if _sends_values(network, pool, features) else None
             if source is not None and source.model.signal.kind == "binary":
                 network = _of_spikes(network, pool)
             elif source is not None and _is_stateless(source.model) and _only_feeds(network, source, pool):
@@ -111,7 +111,7 @@ class PoolSpikes(Pass):
         return program.with_network(network).with_findings(Findings(inexact=tuple(reasons)))
 
 
-def _pooled(network: Network, pool: Population) -> Population | None:
+def pooled_source(network: Network, pool: Population) -> Population | None:
     """The one population that feeds each of the pool's receptors, through one synapse with one positive weight."""
     incoming, outgoing = network.into(pool.name), network.out_of(pool.name)
     if sorted(p.receptor for p in incoming) != list(range(pool.model.receptors)):
@@ -129,17 +129,23 @@ def _only_feeds(network: Network, source: Population, pool: Population) -> bool:
     return not are_outputs and all(p.target == pool.name for p in network.out_of(source.name))
 
 
-def _to_gates(network: Network, pool: Population) -> list[Projection]:
+def pool_gain(network: Network, pool: Population) -> float:
+    """The one weight into a pool that has a `pooled_source`."""
+    return float(network.into(pool.name)[0].weight.flat[0])
+
+
+def to_gates(network: Network, pool: Population) -> list[Projection]:
+    """The pool's projections, for `ANY_SPIKE` neurons in its place."""
     return [replace(p, weight=np.ones_like(p.weight), receptor=0) for p in network.into(pool.name)]
 
 
 def _of_spikes(network: Network, pool: Population) -> Network:
-    worth = float(network.into(pool.name)[0].weight.flat[0])
+    worth = pool_gain(network, pool)
     others = [scaled(p, worth) if p.source == pool.name else p for p in network.projections if p.target != pool.name]
     populations = tuple(
-        replace(p, model=_ANY_SPIKE, unit=worth) if p.name == pool.name else p for p in network.populations
+        replace(p, model=ANY_SPIKE, unit=worth) if p.name == pool.name else p for p in network.populations
     )
-    return replace(network, populations=populations, projections=(*others, *_to_gates(network, pool)))
+    return replace(network, populations=populations, projections=(*others, *to_gates(network, pool)))
 
 
 def _levels(recorded: Array, count: int) -> Array:
@@ -155,8 +161,8 @@ def _levels(recorded: Array, count: int) -> Array:
 
 def _of_currents(network: Network, source: Population, pool: Population, levels: Array) -> Network:
     """A copy of `source` for each level fires where the current is above it. The maximum is above it if any one is."""
-    incoming, gating, outgoing = network.into(source.name), _to_gates(network, pool), network.out_of(pool.name)
-    gain = float(network.into(pool.name)[0].weight.flat[0])
+    incoming, gating, outgoing = network.into(source.name), to_gates(network, pool), network.out_of(pool.name)
+    gain = pool_gain(network, pool)
     for projection in outgoing:
         network = _with_steady_input(network, projection, np.full(pool.size, levels[0]))
     populations = {population.name: population for population in network.populations}
@@ -166,7 +172,7 @@ def _of_currents(network: Network, source: Population, pool: Population, levels:
     for index, rise in enumerate(np.diff(levels)):
         comparator = replace(source.model, firing=Firing(threshold=threshold))
         comparator = comparator.with_parameters({"membrane.bias": bias + threshold - (levels[index] + rise / 2) / gain})
-        above, any_above = _copy(network, source, comparator, index), _copy(network, pool, _ANY_SPIKE, index)
+        above, any_above = _copy(network, source, comparator, index), _copy(network, pool, ANY_SPIKE, index)
         populations |= {above.name: above, any_above.name: any_above}
         projections += [replace(p, target=above.name) for p in incoming]
         projections += [replace(p, source=above.name, target=any_above.name) for p in gating]
