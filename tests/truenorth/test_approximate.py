@@ -7,16 +7,17 @@ import nmc
 from nmc.ir.builder import NetworkBuilder
 from nmc.ir.neurons import IF, LIF, CubaLIF, Poisson
 from nmc.sim.fidelity import fidelity
+from nmc.targets.truenorth.lower import approximate
 from tests.public import correct, nmc_cnn, nmnist
 
 
-def held_out(network, folder, most=1, settings=None):
+def held_out(network, folder, most=1, settings=None, **options):
     """The build, and its fidelity on other inputs."""
     random = np.random.default_rng(1)
     size = network.inputs[0].size
     calibration, scored = random.binomial(most, random.random((2, 12, 1, size)) * 0.3 / most, (2, 12, 120, size))
     chip = nmc.target("truenorth", settings)
-    build = nmc.compile(network, chip, inputs=calibration, out=folder, approximate=True, effort="fast")
+    build = nmc.compile(network, chip, inputs=calibration, out=folder, approximate=True, effort="fast", **options)
     return build, fidelity(nmc.run(network, scored), nmc.run(folder, scored)).value
 
 
@@ -55,6 +56,13 @@ def test_neurons_that_the_chip_lacks(tmp_path, model):
 @pytest.mark.parametrize("inputs", [80, 600])
 def test_wide_fan_in(tmp_path, inputs):
     assert held_out(one_layer(inputs, IF(2.0, reset="subtract")), tmp_path)[1] > 0.93
+
+
+def test_a_leaky_neuron_gets_its_partial_sums_within_the_tick(tmp_path, monkeypatch):
+    network = one_layer(200, LIF(0.5, 0.5))
+    staggered = held_out(network, tmp_path / "staggered", min_fidelity=0)[1]
+    monkeypatch.setattr(approximate, "WORTH_STAGGERING", 0)
+    assert staggered > max(held_out(network, tmp_path / "pairs", min_fidelity=0)[1] + 0.01, 0.9)
 
 
 def test_sums_of_sums(tmp_path):

@@ -5,13 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from nmc.ir.arrays import Array
 from nmc.ir.inbox import Inbox
 from nmc.ir.network import Network, Population
+from nmc.ir.neurons import Integrator
 from nmc.ir.rounding import Account
+from nmc.ir.spikes import Raster
 from nmc.passes.legalise.retime import looped
 from nmc.passes.program import Program
 from nmc.passes.quantise.calibration import Recording, Trial, best_factor, best_of
@@ -33,6 +36,10 @@ from nmc.targets.truenorth.terms import choose_terms, too_many_axons
 
 QUANTUM = 2.0
 """The search for a partial sum's quantum starts at this many root-mean-square weights."""
+STAGGERED, REACH = 8, 2.0
+"""For a leaky target, so many neurons may report a partial sum, up to so many times its root mean square in a tick."""
+WORTH_STAGGERING = 0.8
+"""They take several times the room, so they must leave less than this share of the misfit."""
 FEW_SOURCES = 16
 """Up to here, finely rounded weights compete with clustered ones. Later layers magnify an early layer's error."""
 CHOICES = {
@@ -91,6 +98,18 @@ class _Design:
         return f"each neuron of {name!r} has its weights clustered to {self.levels} levels{parts}"
 
 
+class _Sums(NamedTuple):
+    """One level of partial sums, whose weights are chosen but whose registers are not."""
+
+    parts: Parts
+    pairs: Inbox
+    terms: Array
+    levels: int
+    account: Account
+    recording: Recording
+    earlier: tuple[Layer, ...]
+
+
 @dataclass(frozen=True, eq=False)
 class _Fit:
     """Of one population. `network` has all the populations so far."""
@@ -112,6 +131,8 @@ class _Fit:
                 designs.append(self._summed(self.box, peak))
             designs += self._fine(peak)
             design = min(designs, key=self._misfit) if len(designs) > 1 else designs[0]
+            if planes < self.planes and not on_loop and self.neurons.leak.any() and (dearer := self._staggered(peak)):
+                design = dearer if self._misfit(dearer) < WORTH_STAGGERING * self._misfit(design) else design
             run = _bench(design.recording, design.box, self.core)
             neurons = self._tuned(design, run)
             values = self._registers(neurons, design)
@@ -144,40 +165,72 @@ class _Fit:
 
     def _summed(self, box: Inbox, peak: Array, below: _Design | None = None) -> _Design:
         """With partial sums, and with sums of those for as long as there are more pairs than a core has axons."""
-        core, codebook = self.core, Codebook(TYPES, self.planes, self.core.max_weight)
+        recording = below.recording if below else self.recording
+        scale = self.core.max_weight / np.where(box.heaviest > 0, box.heaviest, 1.0)
+        parts = Parts.of(box, recording.shapes, self.core.axons // self.planes, most_parts=self.core.axons // 2)
+        sums = self._clustered(parts, scale, below)
+        run = _bench(recording, sums.pairs, self.core)
+        typical = np.sqrt(box.reduce(np.add, box.weight**2) / np.maximum(box.fan_in, 1)) * scale
+        least, most = np.ones(box.size), self.core.max_threshold
+
+        def design(factor: float) -> _Design:
+            for _ in range(RETRIES):  # a pair falls behind without end if its sum moves by more than a quantum a tick
+                quantum = np.minimum(np.rint(np.maximum(factor * typical, least)), most).astype(np.int64)
+                trial = run(parts.registers(quantum))
+                behind = parts.targets[self._near_overflow(trial.peak)]
+                if not len(behind):
+                    break
+                least[behind] = 2 * quantum[behind]
+            return self._linked(sums, parts.registers(quantum), trial.spikes, quantum / scale, peak)
+
+        if np.bincount(parts.targets).max() <= self.core.axons:
+            return best_factor(design, self._misfit, QUANTUM)
+        level = design(QUANTUM)
+        return self._summed(level.box._replace(weight=level.box.weight / level.box.spread(level.scale)), peak, level)
+
+    def _staggered(self, peak: Array) -> _Design | None:
+        """With partial sums that are reported within their tick, unless they are too many or fall behind."""
+        box, core = self.box, self.core
+        fewest = Parts.of(box, self.recording.shapes, core.axons // self.planes, most_parts=1)  # each adds its rounding
+        parts = replace(fewest, reporters=STAGGERED)
+        if np.bincount(parts.targets).max() > core.axons:
+            return None
+        arriving = self.recording.bench(parts.box)(Integrator(decay=0.0)).spikes
+        squares = np.bincount(arriving.neuron, arriving.value**2, arriving.size)
+        reach = np.where(box.heaviest > 0, box.heaviest, 1.0)
+        np.maximum.at(reach, parts.serves, REACH * np.sqrt(squares / (arriving.samples * arriving.steps)))
+        in_units = min(core.max_leak - 1, core.max_weight)
+        sums = self._clustered(parts, in_units / reach)
+        values = parts.staggered_registers(np.full(box.size, in_units), core.max_threshold)
+        trial = _bench(self.recording, sums.pairs, core)(values)
+        if self._near_overflow(trial.peak).any():
+            return None
+        return self._linked(sums, values, trial.spikes, 2 * reach / STAGGERED, peak)
+
+    def _clustered(self, parts: Parts, scale: Array, below: _Design | None = None) -> _Sums:
+        """`scale` has a value for each target. Only the lowest level of sums holds the user's weights."""
         recording, earlier = (below.recording, below.sums) if below else (self.recording, ())
-        parts = Parts.of(box, recording.shapes, core.axons // self.planes, most_parts=core.axons // 2)
-        scale = core.max_weight / np.where(box.heaviest > 0, box.heaviest, 1.0)
+        codebook = Codebook(TYPES, self.planes, self.core.max_weight)
         weight, terms = codebook.fit(parts.box, scale[parts.serves], recording)
         account = below.account if below else Account(self.population.name)
         if not below:
             record_weights(account, self.network, parts.box, weight, scale[parts.serves])
-        added, pairs = self._sums_population(parts, earlier), parts.pairs(weight)
-        run, first = _bench(recording, pairs, core), int(recording.first[-1])
-        typical = np.sqrt(box.reduce(np.add, box.weight**2) / np.maximum(box.fan_in, 1)) * scale
-        least = np.ones(box.size)
+        signed_terms = terms.repeat(parts.reporters, axis=0) * parts.signs[:, None]
+        return _Sums(parts, parts.pairs(weight), signed_terms, codebook.levels, account, recording, earlier)
 
-        def design(factor: float) -> _Design:
-            for _ in range(RETRIES):  # a pair falls behind without end if its sum moves by more than a quantum a tick
-                quantum = np.minimum(np.rint(np.maximum(factor * typical, least)), core.max_threshold).astype(np.int64)
-                trial = run(parts.registers(quantum))
-                behind = parts.serves[np.flatnonzero(self._near_overflow(trial.peak)) // 2]
-                if not len(behind):
-                    break
-                least[behind] = 2 * quantum[behind]
-            worth = quantum / scale
-            link = np.maximum(np.floor(self._scale(worth, peak) * worth + 1e-9), 1).astype(np.int64)
-            layer = Layer(added, pairs, parts.registers(quantum), terms.repeat(2, axis=0) * parts.signs[:, None])
-            heard = recording.with_population(added.shape, trial.spikes)
-            link_terms = link[:, None] * [1, 0, 0, -1]
-            return _Design(
-                parts.links(first, link), link_terms, link / worth, codebook.levels, account, heard, (*earlier, layer)
-            )
-
-        if 2 * np.bincount(parts.serves).max() <= core.axons:
-            return best_factor(design, self._misfit, QUANTUM)
-        level = design(QUANTUM)
-        return self._summed(level.box._replace(weight=level.box.weight / level.box.spread(level.scale)), peak, level)
+    def _linked(self, sums: _Sums, values: Array, sent: Raster, worth: Array, peak: Array) -> _Design:
+        """For reporters with the registers `values`, of whose spikes `sent` each is `worth` so much to its target."""
+        added = self._sums_population(sums.parts, sums.earlier)
+        link = np.maximum(np.floor(self._scale(worth, peak) * worth + 1e-9), 1).astype(np.int64)
+        return _Design(
+            box=sums.parts.links(int(sums.recording.first[-1]), link),
+            terms=link[:, None] * [1, 0, 0, -1],
+            scale=link / worth,
+            levels=sums.levels,
+            account=sums.account,
+            recording=sums.recording.with_population(added.shape, sent),
+            sums=(*sums.earlier, Layer(added, sums.pairs, values, sums.terms)),
+        )
 
     def _tuned(self, design: _Design, run: Callable[[Array], Trial]) -> PlainNeurons:
         """With the leak, the floor and the threshold that fit best, chosen one after another."""
@@ -226,7 +279,7 @@ class _Fit:
 
     def _sums_population(self, parts: Parts, earlier: tuple[Layer, ...]) -> Population:
         network = Network((*self.network.populations, *(layer.population for layer in earlier)))
-        origin = network.origin()[network.span(self.population.name)][parts.serves].repeat(2)
+        origin = network.origin()[network.span(self.population.name)][parts.targets]
         return Population(network.unused_name(f"{self.population.name}.sums"), origin.shape, Truenorth(), origin=origin)
 
 
