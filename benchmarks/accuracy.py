@@ -2,7 +2,8 @@
 
     python -m benchmarks.accuracy [--models NAME...] [--targets NAME...] [--fold N]
 
-The four trained models need PyTorch and the frameworks of .ci/checks/pytorch.sh, and `nmnist` needs NMC_TEST_DATA.
+The four trained models need the frameworks of .ci/checks/pytorch.sh, and the public ones need NMC_TEST_DATA.
+Only one Braille recording is public, so that network is calibrated on nmc's seeded random spikes.
 """
 
 import argparse
@@ -11,11 +12,12 @@ import tempfile
 from pathlib import Path
 
 import nmc
+from nmc.sim.fidelity import USUAL_MINIMUM
 from tests import public
 
 TRAINED = ("conv_snn", "spiking_resnet", "recurrent_alif", "relu_cnn")
 TARGETS = ("loihi", "spinnaker", "crossbar", "truenorth")
-CONVERTED_STEPS, NMNIST_CALIBRATION = 32, 4
+CONVERTED_STEPS, NMNIST_CALIBRATION = 32, 10
 
 
 def case(name, fold):
@@ -24,6 +26,9 @@ def case(name, fold):
         data = Path(os.environ["NMC_TEST_DATA"])
         (frames, labels), split = public.nmnist(data, binary=False), NMNIST_CALIBRATION
         return public.nmc_cnn(data, "subtract"), frames[:split], frames[split:], labels[split:], {}, None
+    if name == "braille":
+        network, recording = public.braille(Path(os.environ["NMC_TEST_DATA"]), "subtract")
+        return network, None, recording, [1], {}, None
     from tests.pytorch import trained
 
     model = getattr(trained, name)(fold)
@@ -36,23 +41,31 @@ def case(name, fold):
 
 
 def deployed(name, target, folder, fold=0):
-    """The build, its run on the held-out samples, and PyTorch's accuracy. It approximates only if it must."""
+    """The build, its run on the held-out samples, and PyTorch's accuracy.
+
+    It approximates only if it must. A build that the default least fidelity refuses is made without one, to be scored.
+    """
     network, calibration, held_out, labels, reading, theirs = case(name, fold)
+    options = {"inputs": calibration, "out": folder, **reading}
     try:
-        build = nmc.compile(network, target, inputs=calibration, out=folder, **reading)
-    except nmc.FitError:
-        build = nmc.compile(network, target, inputs=calibration, out=folder, approximate=True, **reading)
+        try:
+            build = nmc.compile(network, target, **options)
+        except nmc.FitError:
+            options["approximate"] = True
+            build = nmc.compile(network, target, **options)
+    except nmc.CheckError:
+        build = nmc.compile(network, target, min_fidelity=0, **options)
     try:
-        return build, nmc.run(build, held_out, labels=labels, **reading), theirs
+        return build, nmc.run(build, held_out, labels=labels, min_fidelity=USUAL_MINIMUM, **reading), theirs
     except nmc.FidelityError as error:
         return build, error.run, theirs
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--models", nargs="+", default=TRAINED, choices=(*TRAINED, "nmnist"))
+    parser.add_argument("--models", nargs="+", default=TRAINED, choices=(*TRAINED, "nmnist", "braille"))
     parser.add_argument("--targets", nargs="+", default=TARGETS)
-    parser.add_argument("--fold", type=int, default=1, help="nmc's methods were chosen on fold 0")
+    parser.add_argument("--fold", type=int, default=2, help="nmc's methods were chosen on folds 0 and 1")
     chosen = parser.parse_args()
     print("model, target: accuracy, in floating point, in PyTorch; fidelity, same class")
     for name in chosen.models:
@@ -67,6 +80,7 @@ def main():
                 f"{name}, {target}: {run.accuracy:.3f}, {run.reference_accuracy:.3f}, {theirs}; "
                 f"{run.fidelity.value:.3f}, {run.fidelity.class_agreement:.3f}; {build.metrics['cores']:.0f} cores"
                 + ", approximated" * build.report.options["approximate"]
+                + ", REFUSED at the default least fidelity" * (build.report.fidelity.minimum == 0)
                 + f", host {build.report.verification.host}",
                 flush=True,
             )
