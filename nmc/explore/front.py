@@ -16,6 +16,8 @@ from nmc.report.plots import Spec
 from nmc.report.wording import short_names
 
 _MOST_COLOURS = 10
+_SPARE_AXES = ("cores", "packets")
+"""For a sweep with one objective. Every build has both."""
 _INK = "#333"
 
 
@@ -39,7 +41,7 @@ def front_plot(
     points: dict[int, tuple[Point, Outcome]], best: Array, objectives: Sequence[str]
 ) -> tuple[Spec, list[dict[str, Any]]]:
     """The plot of these numbered points, and its rows. `best` says by number which points are on the front."""
-    x, y = (*objectives, "cores")[1], objectives[0]
+    y, x, *_ = dict.fromkeys((*objectives, *_SPARE_AXES))
     figures = {number: outcome.metrics for number, (_, outcome) in points.items() if {x, y} <= outcome.metrics.keys()}
     across, up = (Axis.of(metric, [metrics[metric] for metrics in figures.values()]) for metric in (x, y))
     coloured = _setting_to_colour([points[number][0] for number in figures])

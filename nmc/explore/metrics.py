@@ -24,6 +24,8 @@ _WORDS = {
 _SPELLING = {"noc": "NoC", "dram": "DRAM", "sim": "simulated", "isi": "ISI"}
 _UNITS = {"pj": "pJ", "ns": "ns", "mm2": "mm²", "mw": "mW"}
 _SCALED = ("pJ", "ns")
+_ESTIMATED = ("mm²", "mW")
+"""These keep three digits, as the scaled units do."""
 _SHARES = ("accuracy", "reference_accuracy", "class_agreement")
 _WIDE = 30
 """Values that span this factor get a logarithmic axis."""
@@ -46,6 +48,8 @@ def shown(metric: str, value: float | None) -> str:
     if metric == "fidelity":
         return fidelity_digits(value)
     unit = _unit(metric)
+    if unit in _ESTIMATED:
+        value = float(f"{value:.3g}")
     return quantity(value, unit) if unit in _SCALED else f"{plain(value)} {unit}".strip()
 
 

@@ -80,6 +80,21 @@ class Sweep:
         front = (number for number in network.numbers if self.on_front[number])
         return sorted(front, key=lambda number: [self.outcomes[number].metrics[name] for name in self.objectives])
 
+    def reservations(self, network: SweptNetwork | None = None) -> list[str]:
+        """What to know before trusting the front of this network, or those of all."""
+        outcomes = [self.outcomes[number] for number in network.numbers] if network else self.outcomes
+        built = [outcome for outcome in outcomes if outcome.status == "ok"]
+        of_all = metrics.common([outcome.reservations for outcome in built])
+        lines = [f"all points: {line}" for line in of_all]
+        if with_more := sum(bool(set(outcome.reservations) - set(of_all)) for outcome in built):
+            lines.append(
+                f"{counted(with_more, 'point')}: further reservations, shown when you pick a point in sweep.html"
+            )
+        for name in self.objectives:
+            if lacking := sum(name not in outcome.metrics for outcome in built):
+                lines.append(f"{counted(lacking, 'point')}: left off the front, since {name} is not counted there")
+        return lines
+
     def _require_objectives(self) -> None:
         """`table` does not ask this, so that a misspelt objective loses no result."""
         known = sorted({metric for outcome in self.outcomes for metric in outcome.metrics})
@@ -131,8 +146,7 @@ class Sweep:
             rows.append([str(number), *map(metrics.setting_shown, self.points[number].values()), *figures])
         more = [f"and {len(front) - _MOST_PRINTED:,} more"] if len(front) > _MOST_PRINTED else []
         whose = " of each network" * (len(self.networks) > 1)
-        of_all = metrics.common([outcome.reservations for outcome in self.outcomes if outcome.status == "ok"])
-        notes = (f"all points: {printable(line)}" for line in of_all)
+        notes = map(printable, self.reservations())
         return "\n".join([f"{head}. The Pareto front{whose}:", *files.as_columns(rows), *more, *notes])
 
     def _repr_html_(self) -> str:

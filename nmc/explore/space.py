@@ -30,6 +30,8 @@ class Range:
         ends = (self.min, self.max)
         if not all(isinstance(end, int | float) and math.isfinite(end) for end in ends) or self.min > self.max:
             raise InputError(f"a range needs two numbers, the smaller first, not {ends}")
+        if self.log not in (True, False):  # the text "no" would count as true
+            raise InputError(f"log is {self.log!r} in a range; it must be true or false")
         if self.log and self.min <= 0:
             raise InputError("a logarithmic range must lie above 0")
 
@@ -50,7 +52,7 @@ def points(space: Mapping[str, Any], samples: int | None, seed: int) -> list[Poi
         raise InputError("a range has no grid; list its values, or say how many `samples` to draw")
     size, dice = math.prod(map(len, lists)), random.Random(seed)
     count = size if samples is None else samples
-    if not isinstance(count, int) or not 1 <= count <= MOST_POINTS:
+    if isinstance(count, bool) or not isinstance(count, int) or not 1 <= count <= MOST_POINTS:
         raise InputError(f"the sweep has {count!r} points; it takes 1 to {MOST_POINTS:,}, so set `samples`")
     if len(lists) < len(axes):
         return [{name: _draw(values, dice) for name, values in axes.items()} for _ in range(count)]

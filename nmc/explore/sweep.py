@@ -14,14 +14,14 @@ from nmc import api
 from nmc.build.folder import claim
 from nmc.build.options import OPTION_NAMES, Options, plain
 from nmc.build.progress import log
-from nmc.build.request import split_choices
+from nmc.build.request import READING_NAMES, split_choices
 from nmc.build.workload import Workload
 from nmc.errors import InputError
 from nmc.explore import result, workers
 from nmc.explore.rebuild import Rebuild
 from nmc.explore.result import Sweep, SweptNetwork
 from nmc.explore.space import MOST_POINTS, Point, points
-from nmc.explore.subjects import is_several, subjects
+from nmc.explore.subjects import FILES, is_several, subjects
 from nmc.explore.trial import Attachment, Outcome, Stage, Trial, check_stage, identify, keep, recall
 from nmc.report.schema import ReadOnlyDict
 from nmc.targets import registry
@@ -86,7 +86,7 @@ def sweep(
     shared = {"target": target, "stage": stage, **(settings or {})}
     shared |= {name: value for name, value in choices.items() if name in OPTION_NAMES}
     [shared] = _shown([{name: value for name, value in shared.items() if name not in grid}])
-    objectives = tuple(objectives or _usual_objectives(outcomes))
+    objectives = tuple(dict.fromkeys(objectives or _usual_objectives(outcomes)))
     found = Sweep(tuple(shown), outcomes, objectives, tuple(commands), tuple(swept), shared, resumed)
     if out is not None:
         found.save(Path(out))
@@ -96,6 +96,11 @@ def sweep(
 def _space(grid: Mapping[str, Any], samples: int | None, seed: int, networks: int) -> list[Point]:
     if "network" in grid:
         raise InputError("to sweep several networks, list them under `network` itself, outside the grid")
+    for name in grid:
+        if name in (*FILES, *READING_NAMES):
+            raise InputError(f"the grid cannot vary {name}; list the network several times, and {name} once for each")
+        if str(name).startswith("max."):
+            raise InputError("to vary a bound, list whole tables under max, as in max = [{cores = 4}, {cores = 8}]")
     space = points(grid, samples, seed)
     if networks * len(space) > MOST_POINTS:
         raise InputError(f"{networks:,} networks at {len(space):,} points each are over {MOST_POINTS:,}; set `samples`")
@@ -116,7 +121,7 @@ def _activity_in_words(workload: Workload) -> str:
 def _usual_objectives(outcomes: Iterable[Outcome]) -> list[str]:
     """The number of cores stands in for an energy or a time that the target does not count."""
     counted = {name for outcome in outcomes for name in outcome.metrics}
-    return list(dict.fromkeys(name if name in counted or not counted else "cores" for name in USUAL_OBJECTIVES))
+    return [name if name in counted or not counted else "cores" for name in USUAL_OBJECTIVES]
 
 
 def _check_arguments(objectives: Sequence[str], jobs: int | None) -> None:

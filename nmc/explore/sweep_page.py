@@ -28,9 +28,6 @@ class Section:
     others: list[int]
     failed: list[int]
     reservations: list[str]
-    """Those of every point that was built."""
-    with_more: int
-    """How many points have reservations of their own besides."""
 
 
 def page(sweep: Sweep, plots: Plots) -> str:
@@ -71,14 +68,5 @@ def _section(sweep: Sweep, network: SweptNetwork, plot: str, plots: Plots) -> Se
     fitting = {number for number in network.numbers if sweep.outcomes[number].status == "ok"}
     front = sweep.front_of(network)
     failed = [number for number in network.numbers if number not in fitting]
-    reservations = [sweep.outcomes[number].reservations for number in sorted(fitting)]
-    of_all = metrics.common(reservations)
-    return Section(
-        network,
-        plot if plots.datasets[plot] else None,
-        front,
-        sorted(fitting - set(front)),
-        failed,
-        of_all,
-        sum(bool(set(each) - set(of_all)) for each in reservations),
-    )
+    others = sorted(fitting - set(front))
+    return Section(network, plot if plots.datasets[plot] else None, front, others, failed, sweep.reservations(network))

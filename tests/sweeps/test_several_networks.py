@@ -54,6 +54,11 @@ def test_the_front_is_printed_with_units_and_names_stay_text():
     assert quantity(found.outcomes[0].metrics["step_time_ns"], "ns") in repr(found)
 
 
+def test_one_network_listed_twice_takes_two_sets_of_inputs():
+    table = nmc.sweep([SMALL, SMALL], {"seed": [0]}, steps=[5, 50], effort="fast", jobs=1).table
+    assert table["total_energy_pj"][0] < table["total_energy_pj"][1]
+
+
 def test_a_file_in_the_way_of_a_picture_stops_the_sweep_before_it_runs(tmp_path):
     (tmp_path / "pareto_2.png").write_text("mine")
     with pytest.raises(nmc.InputError, match="in the way"):
@@ -67,6 +72,9 @@ def test_a_file_in_the_way_of_a_picture_stops_the_sweep_before_it_runs(tmp_path)
         ([], GRID, {}, "empty"),
         ([SMALL, LARGE], GRID, {"inputs": [None] * 3}, "inputs lists 3 for 2 networks"),
         (SMALL, {"network": [SMALL]}, {}, "outside the grid"),
+        (SMALL, {"steps": [5, 10]}, {}, "list the network several times"),
+        (SMALL, {"max.cores": [4, 8]}, {}, "to vary a bound"),
+        (SMALL, GRID, {"samples": True}, "set `samples`"),
         ([SMALL, LARGE], {"seed": range(60_000)}, {}, "over 100,000"),
     ],
 )

@@ -227,7 +227,18 @@ def test_what_weakens_a_point_is_kept_with_it(tmp_path):
     unpriced, priced = again.outcomes
     assert [("static power" in line) for line in unpriced.reservations] == [True]
     assert priced.reservations == ()
-    assert "of their own apply to 1 point" in (tmp_path / "sweep.html").read_text(encoding="utf-8")
+    assert "1 point: further reservations" in (tmp_path / "sweep.html").read_text(encoding="utf-8")
+
+
+def test_a_point_without_an_objective_is_not_left_off_the_front_in_silence():
+    found = swept({"target": ["mesh", "loihi2"]}, effort="fast")
+    assert found.pareto["target"].tolist() == ["mesh"]
+    assert "1 point: left off the front, since total_energy_pj is not counted there" in repr(found)
+
+
+def test_one_objective_is_plotted_against_another_metric():
+    axes = swept({"core.neurons": [6]}, objectives=["cores"], effort="fast").plot()["pareto"]["encoding"]
+    assert (axes["x"]["title"], axes["y"]["title"]) == ("Packets", "Cores in use")
 
 
 def test_a_larger_buffer_of_the_dataflow_target_saves_dram_traffic():
