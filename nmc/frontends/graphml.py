@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 from xml.parsers import expat
@@ -16,90 +17,125 @@ from nmc.frontends.graphs import attributed_graph
 from nmc.frontends.options import ReadOptions
 
 Attributes = dict[str, str]
+Texts = dict[str, dict[int, str]]
+"""For each key, the text of each node or edge that has it."""
+
+_ELEMENTS = ("graph", "node", "edge", "port", "key", "default", "data", "hyperedge")
+_TRUTHS = {"true": "1", "false": "0"}
 
 
 class _Reader:
-    """Only start tags call Python. The text of an element is what lies between its tag and the next."""
-
     def __init__(self) -> None:
         self.number: dict[str, int] = {}
-        self.sources: list[str] = []
-        self.targets: list[str] = []
-        self.own_direction: dict[int, bool] = {}
-        self.graphs: list[Attributes] = []
+        """Of each declared node."""
+        self.mention: dict[str, int] = {}
+        self.ends: list[int] = []
+        """The source and then the target of each edge, as numbered in `mention`. Its nodes may be declared later."""
+        self.is_directed: list[bool] = []
+        self.graphs = 0
         self.keys: dict[str, Attributes] = {}
         self.defaults: dict[str, str] = {}
-        self.edge_data: dict[str, dict[int, str]] = defaultdict(dict)
-        self.node_data: dict[str, dict[int, str]] = defaultdict(dict)
-        """For each key, the text of each edge or node that has it."""
-        self.data: dict[str, dict[int, str]] = self.node_data
-        self.item = -1
+        self.data: dict[str, Texts] = {kind: defaultdict(dict) for kind in ("node", "edge", "other")}
+        self.owners: list[tuple[Texts, int]] = [(self.data["other"], 0)]
+        """The open elements that can have data, the innermost last."""
+        self.edge_defaults: list[bool] = []
+        """Whether edges are directed, in each open graph."""
+        self.key = ""
         self.text: list[str] = []
-        self.open: dict[Any, str] | None = None
-        self.open_item: Any = None
 
     def start(self, tag: str, attributes: Attributes) -> None:
-        if self.open is not None:
-            self.open[self.open_item] = "".join(self.text)
-            self.open = None
         self.text.clear()
         if tag == "data":
-            self.open, self.open_item = self.data[attributes["key"]], self.item
+            self.key = attributes["key"]
         elif tag == "edge":
-            self.data, self.item = self.edge_data, len(self.sources)
-            self.sources.append(attributes["source"])
-            self.targets.append(attributes["target"])
-            if "directed" in attributes:
-                self.own_direction[self.item] = attributes["directed"] in ("true", "1")
+            self._start_edge(attributes)
         elif tag == "node":
-            self.data, self.item = self.node_data, self.number.setdefault(attributes["id"], len(self.number))
-        else:
-            self._start_rare(tag, attributes)
-
-    def _start_rare(self, tag: str, attributes: Attributes) -> None:
-        if tag == "key":
-            self.keys[attributes["id"]] = attributes
-        elif tag == "default":
-            self.open, self.open_item = self.defaults, next(reversed(self.keys), "")
+            self.owners.append((self.data["node"], self.number.setdefault(attributes["id"], len(self.number))))
         elif tag == "graph":
-            self.graphs.append(attributes)
+            self._start_graph(attributes)
+        elif tag == "port":
+            self.owners.append(self.owners[0])
+        elif tag == "key":
+            self.key = attributes["id"]
+            self.keys[self.key] = attributes
         elif tag == "hyperedge":
             raise InputError("the graph has hyperedges; give each synapse as an edge")
-        elif ":" in tag and tag.partition(":")[2] in ("graph", "key", "default", "node", "edge", "data"):
-            self.start(tag.partition(":")[2], attributes)
+        elif plain := _without_prefix(tag):
+            self.start(plain, attributes)
+
+    def end(self, tag: str) -> None:
+        if tag == "data":
+            texts, item = self.owners[-1]
+            texts[self.key][item] = "".join(self.text)
+        elif tag in ("edge", "node", "port"):
+            self.owners.pop()
+        elif tag == "graph":
+            self.owners.pop()
+            self.edge_defaults.pop()
+        elif tag == "default":
+            self.defaults[self.key] = "".join(self.text)
+        elif plain := _without_prefix(tag):
+            self.end(plain)
+
+    def _start_edge(self, attributes: Attributes) -> None:
+        mention, directed = self.mention, attributes.get("directed")
+        self.owners.append((self.data["edge"], len(self.is_directed)))
+        self.ends.append(mention.setdefault(attributes["source"], len(mention)))
+        self.ends.append(mention.setdefault(attributes["target"], len(mention)))
+        self.is_directed.append(self.edge_defaults[-1] if directed is None else directed in ("true", "1"))
+
+    def _start_graph(self, attributes: Attributes) -> None:
+        self.graphs += not self.edge_defaults
+        if self.graphs > 1:
+            raise InputError("the file holds several graphs; save the network's own in a file by itself")
+        self.owners.append(self.owners[0])
+        self.edge_defaults.append(attributes.get("edgedefault") == "directed")
 
     def attributes(self, kind: str, count: int) -> dict[str, list[Any]]:
         """Each attribute's value for each node or edge, or None. A name has a key for each type of its values."""
-        found: dict[str, dict[int, str]] = defaultdict(dict)
+        if undeclared := self.data[kind].keys() - self.keys.keys():
+            raise InputError(f"some {kind}s have data under {min(undeclared)!r}, which no key element declares")
+        found: Texts = defaultdict(dict)
         default: dict[str, str] = {}
         for key, declared in self.keys.items():
-            if declared.get("for", "all") in (kind, "all"):
-                name = declared.get("attr.name", key)
-                found[name] |= (self.edge_data if kind == "edge" else self.node_data)[key]
-                default |= {name: self.defaults[key]} if key in self.defaults else {}
+            texts = self.data[kind][key]
+            if texts or declared.get("for", "all") in (kind, "all"):
+                name, is_boolean = declared.get("attr.name", key), declared.get("attr.type") == "boolean"
+                found[name] |= {item: _as_digit(text) for item, text in texts.items()} if is_boolean else texts
+                if key in self.defaults:
+                    default[name] = _as_digit(self.defaults[key]) if is_boolean else self.defaults[key]
         return {
-            name: [texts.get(item, default.get(name)) for item in range(count)]
+            name: list(map(texts.get, range(count), repeat(default.get(name))))
             for name, texts in found.items()
             if texts or name in default
         }
+
+
+def _without_prefix(tag: str) -> str | None:
+    """GraphML's own name for a tag such as g:node."""
+    plain = tag.partition(":")[2]
+    return plain if plain in _ELEMENTS else None
+
+
+def _as_digit(truth: str) -> str:
+    return _TRUTHS.get(truth.strip().lower(), truth)
 
 
 def read_graphml(path: Path, options: ReadOptions) -> Edges:
     check_bytes("the graph", path.stat().st_size * 4)
     reader, parser = _Reader(), expat.ParserCreate()
     parser.buffer_text = True
-    parser.StartElementHandler = reader.start
+    parser.StartElementHandler, parser.EndElementHandler = reader.start, reader.end
     parser.CharacterDataHandler = reader.text.append
     with parsing("GraphML file", expat.ExpatError, LookupError, ValueError), path.open("rb") as file:
         parser.ParseFile(file)
-    reader.start("", {})  # ends the last element's text
     if not reader.graphs:
         raise InputError("this is not a readable GraphML file (it has no graph element)")
     number = reader.number
-    for name in sorted({*reader.sources, *reader.targets} - number.keys()):
+    for name in sorted(reader.mention.keys() - number.keys()):
         number[name] = len(number)
-    pre, post = (np.array([number[name] for name in ends], np.int32) for ends in (reader.sources, reader.targets))
-    is_directed = np.full(len(pre), reader.graphs[0].get("edgedefault") == "directed")
-    is_directed[list(reader.own_direction)] = list(reader.own_direction.values())
-    of_edges, of_nodes = reader.attributes("edge", len(pre)), reader.attributes("node", len(number))
-    return attributed_graph(np.array(list(number), str), (pre, post), is_directed, of_edges, of_nodes, options)
+    ends = np.array([number[name] for name in reader.mention], np.int32)[reader.ends]
+    is_directed = np.array(reader.is_directed, bool)
+    of_edges, of_nodes = reader.attributes("edge", len(is_directed)), reader.attributes("node", len(number))
+    labels = np.array(list(number), str)
+    return attributed_graph(labels, (ends[::2], ends[1::2]), is_directed, of_edges, of_nodes, options)

@@ -24,7 +24,7 @@ from nmc.frontends.tables.text import HEAD_CHARACTERS, HEAD_LINES, Block, TextTa
 
 SPREADSHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _NETWORKX_EDGE = re.compile(r"(?m)^([^\s,]+)[ \t,]([^\s,]+)[ \t,]\{(.*)\}$")
-_NETWORKX_NUMBER = re.compile(r"'(\w+)': (?:np\.\w+\()?([-+.\d][^,)]*|nan|inf)")
+_NETWORKX_NUMBER = re.compile(r"'(\w+)': (?:np\.\w+\()?([-+.\d][^,)}]*|nan|inf)")
 
 
 class FrameTable:
