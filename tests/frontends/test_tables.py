@@ -270,3 +270,14 @@ def test_each_distinct_cell_gets_one_code(blocks):
     distinct, every = interner.distinct(), [cell for cells in blocks * 2 for cell in cells]
     assert distinct == list(dict.fromkeys(every))
     assert [distinct[code] for codes in interner.codes for code in codes] == every
+
+
+def test_a_matrix_whose_corner_may_name_either_side_is_refused(table):
+    with pytest.raises(InputError, match="may name its rows or its columns"):
+        load(table("post,a,b\na,0,1\nb,2,0\n", "net.csv"))
+
+
+def test_signs_are_not_dropped_where_the_inhibitory_synapses_come_last(table):
+    rows = [f"{number},{number + 1},1,{'exc' if number < 400 else 'inh'}\n" for number in range(500)]
+    with pytest.raises(InputError, match="'sign=kind'"):
+        load(table("pre,post,weight,kind\n" + "".join(rows), "net.csv"))

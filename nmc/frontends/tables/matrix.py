@@ -104,7 +104,12 @@ def read_matrix(opened: Source, layout: TableLayout, options: ReadOptions) -> Ed
             f"a matrix without labels is square, but this has {len(weights[0]):,} rows of {size:,} numbers; "
             "for an edge list, pass --columns"
         )
-    if corner and corner[0] in _TARGET_WORDS and len(corner) > 1:  # as in "post\pre"
+    if corner and corner[0] in _TARGET_WORDS:  # as in "post\pre"
+        if len(corner) == 1:  # pandas names the rows there, and people often the columns
+            raise InputError(
+                f"the matrix's corner {layout.headings[0]!r} may name its rows or its columns; "
+                "write post\\pre there if the rows are the targets, or pre\\post"
+            )
         note = f"the matrix is headed {layout.headings[0]!r}, so its rows are read as targets"
         return Edges(size, column, row, weight, labels=labels, notes=(note,)).sorted()
     note = "each entry of the matrix is read as the synapse from the neuron of its row to that of its column"

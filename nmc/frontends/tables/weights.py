@@ -32,6 +32,8 @@ ATTRIBUTES = Roles(
 )
 """What a synapse can have beside its ends. A sign or a factor is used only where the user names it."""
 SAMPLED_EDGES = 300
+_LONG_COLUMN = SAMPLED_EDGES // 2
+"""So many cells may be only the top of a table, whose first lines include titles and comments."""
 _SIGNS = {
     **dict.fromkeys(("+", "e", "ex", "exc", "excitatory", "excitation", "pos", "positive"), 1.0),
     **dict.fromkeys(("-", "−", "i", "inh", "inhibitory", "inhibition", "neg", "negative"), -1.0),
@@ -54,8 +56,12 @@ def _may_be_weight(heading: str, has_weight: bool) -> bool:
 
 
 def _may_be_sign(heading: str, cells: list[str]) -> bool:
-    signs = [_SIGNS.get(cell.lower()) for cell in cells]
-    return bool(set(words(heading)) & _SIGN_WORDS) or (-1.0 in signs and None not in signs) or "inhibitory" in cells
+    """`cells` are the first of the column. A long table often lists all its excitatory synapses first."""
+    spellings = {cell.lower() for cell in cells}
+    if set(words(heading)) & _SIGN_WORDS or "inhibitory" in spellings:
+        return True
+    signs = {_SIGNS.get(spelling) for spelling in spellings}
+    return None not in signs and (-1.0 in signs or len(cells) >= _LONG_COLUMN)
 
 
 def check_unused_columns(layout: TableLayout, roles: Roles, given: str | None) -> None:
