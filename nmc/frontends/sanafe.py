@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import gc
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +14,7 @@ from nmc.ir.limits import check_size
 from nmc.ir.network import Network, Population
 from nmc.ir.neurons import Unmodelled
 from nmc.ir.projections import Conv, Dense, Projection, Sparse
+from nmc.ir.store import collector_paused
 
 _MODEL = Unmodelled(reason="SANA-FE keeps its neuron models in the architecture file, which nmc does not read")
 
@@ -26,20 +24,8 @@ def read_sanafe(path: Path) -> Network:
 
     check_bytes("the file", path.stat().st_size * 64)
     faults = yaml.YAMLError, LookupError, TypeError, AttributeError, ValueError
-    with parsing("SANA-FE network", *faults), _without_cycle_search():
+    with parsing("SANA-FE network", *faults), collector_paused():
         return _network(_network_section(path))
-
-
-@contextmanager
-def _without_cycle_search() -> Iterator[None]:
-    """Python would search the growing tree for cycles again and again, which takes longer than building it."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def _network_section(path: Path) -> Any:

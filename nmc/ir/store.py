@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import hashlib
 import json
 import zipfile
@@ -42,6 +43,18 @@ def reading(path: Path) -> Iterator[None]:
         raise InputError(f"{path}: {error}") from None
     except (ValueError, LookupError, TypeError, AttributeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"{path} is damaged ({type(error).__name__}: {str(error).partition(chr(10))[0]})") from None
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """For a file that passes through many small lists, none in a cycle. Looking for cycles would double its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def check_version(found: object, known: int, oldest: int | None = None) -> None:

@@ -35,12 +35,17 @@ class Pass(ABC):
         return program.original is not None or not self.needs_models
 
     @property
+    def plug_in(self) -> object:
+        """What gives the pass its name and options: itself, or the function or algorithm that it carries."""
+        return self
+
+    @property
     def name(self) -> str:
-        return name_of(self)
+        return name_of(self.plug_in)
 
     def __str__(self) -> str:
         """As `--passes` takes it."""
-        return self.name + options_text(self)
+        return self.name + options_text(self.plug_in)
 
 
 def name_of(value: object) -> str:

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, cast
 
 from nmc.errors import InputError
 from nmc.passes import stages
-from nmc.passes.base import STAGES, Pass, Stage, name_of, options_text
+from nmc.passes.base import STAGES, Pass, Stage
 from nmc.passes.program import Program
 from nmc.passes.standard import Partition, Place, PlaceRest, Refine, Rewrite
 
@@ -108,11 +108,12 @@ class _Foreign(Pass):
         return cast(Program, self.value.run(program))
 
     @property
-    def name(self) -> str:
-        return str(getattr(self.value, "name", name_of(self.value)))
+    def plug_in(self) -> object:
+        return self.value
 
-    def __str__(self) -> str:
-        return self.name + options_text(self.value)
+    @property
+    def name(self) -> str:
+        return str(getattr(self.value, "name", super().name))
 
 
 def as_pass(value: Any, stage: Stage | None = None) -> Pass:

@@ -13,7 +13,7 @@ from nmc.ir.mapping import Mapping, Problem
 from nmc.ir.network import Network
 from nmc.passes import stages
 from nmc.passes.adopt import adopt_clusters
-from nmc.passes.base import Pass, Stage, name_of, options_text
+from nmc.passes.base import Pass, Stage
 from nmc.passes.front import OtherMappings
 from nmc.passes.guidance import with_guiding_prices
 from nmc.passes.legality import misplaced
@@ -40,11 +40,8 @@ class Rewrite(Pass):
         return program.with_network(network)
 
     @property
-    def name(self) -> str:
-        return name_of(self.function)
-
-    def __str__(self) -> str:
-        return self.name + options_text(self.function)
+    def plug_in(self) -> object:
+        return self.function
 
 
 @dataclass(frozen=True)
@@ -65,11 +62,12 @@ class Partition(Pass):
         return program if found.mapping is None else program.with_mapping(found.mapping)
 
     @property
+    def plug_in(self) -> object:
+        return self.partitioner
+
+    @property
     def name(self) -> str:
         return stages.name_in(stages.PARTITIONERS, self.partitioner)
-
-    def __str__(self) -> str:
-        return self.name + options_text(self.partitioner)
 
 
 @dataclass(frozen=True)
@@ -88,11 +86,12 @@ class Place(Pass):
         return program.with_mapping(mapping).with_notes(*notes)
 
     @property
+    def plug_in(self) -> object:
+        return self.placer
+
+    @property
     def name(self) -> str:
         return stages.name_in(stages.PLACERS, self.placer)
-
-    def __str__(self) -> str:
-        return self.name + options_text(self.placer)
 
 
 @dataclass(frozen=True)
@@ -134,8 +133,5 @@ class Refine(Pass):
         return replace(placed.with_mapping(mapping), chosen=chosen)
 
     @property
-    def name(self) -> str:
-        return name_of(self.function)
-
-    def __str__(self) -> str:
-        return self.name + options_text(self.function)
+    def plug_in(self) -> object:
+        return self.function

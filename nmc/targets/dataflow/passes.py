@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -43,34 +44,37 @@ class OneCore(Pass):
         return program.with_mapping(Mapping(program.chip.topology(1), core.astype(np.int32)))
 
 
+class _Scheduling(Pass):
+    stage: ClassVar[Stage] = "schedule"
+    replaces_stage: ClassVar[bool] = True
+
+    @abstractmethod
+    def schedule(self, program: Program, layers: list[Layer], chip: Accelerator) -> list[Round]: ...
+
+    def run(self, program: Program) -> Program:
+        chip = program.setting("accelerator", Accelerator)
+        layers = layers_of(program.network, chip.bits)
+        return _scheduled(program, layers, self.schedule(program, layers, chip), chip)
+
+
 @dataclass(frozen=True)
-class FuseAndTile(Pass):
+class FuseAndTile(_Scheduling):
     """Search the fusion of layers, their tiles and their batches of steps."""
 
-    stage: ClassVar[Stage] = "schedule"
-    replaces_stage: ClassVar[bool] = True
-
-    def run(self, program: Program) -> Program:
-        chip = program.setting("accelerator", Accelerator)
-        layers = layers_of(program.network, chip.bits)
-        return _scheduled(program, layers, best_schedule(layers, program.sample_steps, chip, program.objective))
+    def schedule(self, program: Program, layers: list[Layer], chip: Accelerator) -> list[Round]:
+        return best_schedule(layers, program.sample_steps, chip, program.objective)
 
 
 @dataclass(frozen=True)
-class LayerByLayer(Pass):
+class LayerByLayer(_Scheduling):
     """The baseline: one whole layer for one step at a time."""
 
-    stage: ClassVar[Stage] = "schedule"
-    replaces_stage: ClassVar[bool] = True
-
-    def run(self, program: Program) -> Program:
-        chip = program.setting("accelerator", Accelerator)
-        layers = layers_of(program.network, chip.bits)
-        return _scheduled(program, layers, layer_by_layer(layers, chip))
+    def schedule(self, program: Program, layers: list[Layer], chip: Accelerator) -> list[Round]:
+        return layer_by_layer(layers, chip)
 
 
-def _scheduled(program: Program, layers: list[Layer], schedule: list[Round]) -> Program:
-    chip, steps = program.setting("accelerator", Accelerator), program.sample_steps
+def _scheduled(program: Program, layers: list[Layer], schedule: list[Round], chip: Accelerator) -> Program:
+    steps = program.sample_steps
     table = instructions(layers, schedule, steps, chip.keep_state)
     costs, samples = sample_costs(table, layers, chip), program.activity.steps / steps
     stacks = [stack for turns in schedule for stack in turns.stacks]

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
@@ -16,6 +13,7 @@ from nmc.ir.mapping import Mapping, Problem
 from nmc.ir.network import Network
 from nmc.ir.resources import Demands
 from nmc.ir.spikes import Activity
+from nmc.ir.store import collector_paused
 from nmc.passes.expand.chip_relays import RelayBetweenChips
 from nmc.passes.legalise.prune import Prune
 from nmc.passes.legalise.spiking_sums import SpikingPartialSums
@@ -44,18 +42,6 @@ from nmc.targets.pairing import CheckPairing
 
 SPARSE_SHARE = 0.6
 """A synapse with an index takes over twice the memory of one without, so only a layer with this many zeros gains."""
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """The files pass through many small lists, none in a cycle. Looking for cycles would double their time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 class LoihiTarget(Target):
@@ -87,11 +73,11 @@ class LoihiTarget(Target):
     def demands(self, network: Network, activity: Activity) -> Demands:
         return demands(StoragePlan.of(network, self.core))
 
-    @_collector_paused()
+    @collector_paused()
     def emit(self, program: Program, folder: Path) -> Emitted:
         return emit(StoragePlan.of(program.network, self.core), program.activity, program.placement, folder)
 
-    @_collector_paused()
+    @collector_paused()
     def load(self, folder: Path, layout: Layout) -> Machine:
         return load(folder, layout, self.core)
 
