@@ -24,7 +24,7 @@ def rehearse(stage: str, target: str) -> None:
 
 
 def rehearse_build(stage: str, target: str) -> nmc.Build:
-    """What follows the search: routing, measuring, emitting and verifying."""
+    """Without a search, whose small kernels the command compiles meanwhile: routing, emitting and verifying."""
     builder = nmc.NetworkBuilder()
     last = builder.input("input", NEURONS)
     for number in range(LAYERS):
@@ -33,7 +33,8 @@ def rehearse_build(stage: str, target: str) -> nmc.Build:
         last = layer
     apart = {f"layer{number}": (number, 0, number, 0) for number in range(LAYERS)}
     build = nmc.compile if stage == "compile" else nmc.map
-    return build(builder.build(last), target, inputs=np.ones((1, STEPS, NEURONS), bool), pins=apart, effort="fast")
+    spikes = np.ones((1, STEPS, NEURONS), bool)
+    return build(builder.build(last), target, inputs=spikes, pins=apart, partitioner="sequential", placer="hilbert")
 
 
 def _end_with_the_command() -> None:
