@@ -99,7 +99,7 @@ def _time(report: Report) -> Figure:
 
 def _cores(report: Report) -> Figure:
     metrics = report.metrics
-    detail = f"on a {report.mesh[0]} × {report.mesh[1]} {report.fabric}" * (report.mesh != (1, 1))
+    detail = f"on a {report.fabric} of {report.mesh[0]} × {report.mesh[1]}" * (report.mesh != (1, 1))
     if metrics.get("chips", 1) > 1:
         detail += f", in {counted(metrics['chips'], 'chip')}"
     if metrics.get("phases", 1) > 1:

@@ -211,7 +211,7 @@ def test_the_raster_opens_on_the_worst_layer_and_shows_any(browser, tmp_path):
 def test_shared_cores_are_drawn_once_with_their_turns(browser, tmp_path):
     settings = SMALL_CORES | {"mesh.width": 2, "mesh.height": 1, "dram.pj_per_bit": 11, "dram.bits_per_ns": 64}
     page = page_of(browser, built(settings=settings, out=tmp_path), width=PHONE)
-    assert "turn 1: " in page.inner_text(".panel") and page.locator("#timeline .marks").count() == 1
+    assert "turn 1: " in page.inner_text(".panel") and page.locator("#timeline > .marks").count() == 1
 
 
 @pytest.mark.outside
