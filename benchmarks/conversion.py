@@ -55,7 +55,7 @@ def spikingjelly_scores(model, mode, improved):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--folds", type=int, nargs="+", default=range(4, 12), help="nmc's method was chosen on 0 to 3")
+    parser.add_argument("--folds", type=int, nargs="+", default=range(4, 8), help="nmc's method was chosen on 0 to 3")
     models = [relu_cnn(fold) for fold in parser.parse_args().folds]
     print(f"ReLU: {np.mean([model.accuracy() for model in models]):.2%}, over {len(models)} models.")
     print(f"Accuracy, nmc's lead in points with its standard error, agreement and output error after {STEPS} steps:")
