@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from nmc.explore.comparison.entry import ENERGY, FIGURES, FIRST_RELEASE, TIME, Entry
 from nmc.report import summary
 from nmc.report.verdict import APPROXIMATED
-from nmc.report.wording import flat, plain, quantity
+from nmc.report.wording import flat, plain, quantity, term
 
 _COSTS = (ENERGY, TIME)
 _MAPPED = (*_COSTS, "cores", "chips", "area_mm2")
@@ -113,7 +113,7 @@ def _uncounted(entries: Entries) -> Iterator[Caveat]:
             for entry in entries
             if entry.tick_ns is None or figure == ENERGY  # a tick has room for the cores' time
         }
-        details = {name: ", ".join(map(summary.term, terms)) for name, terms in lacking.items() if set(terms) - by_all}
+        details = {name: ", ".join(map(term, terms)) for name, terms in lacking.items() if set(terms) - by_all}
         explanation = "These terms have no price there, so the figure is too low beside a build that counts them."
         yield Caveat(f"{noun} that is not counted", explanation, details, (figure,))
 

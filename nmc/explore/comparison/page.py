@@ -10,7 +10,7 @@ from nmc.explore.comparison.entry import ENERGY, TIME, Entry
 from nmc.report import html, summary
 from nmc.report.gate import higher_is_better
 from nmc.report.plots import Plots, Spec
-from nmc.report.wording import flat, short_names
+from nmc.report.wording import flat, short_names, term
 
 if TYPE_CHECKING:
     from nmc.explore.comparison.result import Comparison
@@ -34,6 +34,7 @@ def page(comparison: Comparison) -> str:
         differences=_differences(entries),
         figure_of=figure_of,
         words=metrics.words,
+        term=term,
         summary=summary,
     )
 

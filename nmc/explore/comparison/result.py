@@ -13,7 +13,7 @@ from nmc.explore.comparison import page
 from nmc.explore.comparison.caveats import Caveat, caveats
 from nmc.explore.comparison.entry import ENERGY, FIGURES, TIME, Entry, Refusal
 from nmc.report import html, summary
-from nmc.report.wording import printable
+from nmc.report.wording import printable, term
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -75,7 +75,7 @@ class Comparison:
         concerning = (caveat for caveat in self.caveats.values() if side.name in caveat.details)
         words = {
             "status": "ok",
-            "not_counted": ", ".join(map(summary.term, side.not_counted)),
+            "not_counted": ", ".join(map(term, side.not_counted)),
             "caveats": "; ".join(f"{caveat.topic}: {caveat.details[side.name]}" for caveat in concerning),
             "reason": "",
             "verified": report.verification is not None and not report.verification.wiring_only,
