@@ -116,7 +116,9 @@ search_options = together(
     ),
     click.option("--max", multiple=True, callback=_bounds, metavar="METRIC=VALUE", help="Keep a metric within this."),
     click.option(
-        "--effort", type=click.Choice(["fast", "normal", "best"]), help="How long to search.  [default: normal]"
+        "--effort",
+        type=click.Choice(["fast", "normal", "best"]),
+        help="How long to search for a mapping and for the rounding of weights.  [default: normal]",
     ),
     click.option(
         "--pin", "pins", multiple=True, callback=_regions, metavar="NAME=X0,Y0,X1,Y1", help="Keep a population there."
