@@ -13,9 +13,9 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from nmc.ir.arrays import Array
 from nmc.jit import subkernel, vector_subkernel
+from nmc.jit.lanes import WIDTH, bits, fused, load, store, where
 from nmc.sim import composed, continuous, updates
 from nmc.sim.composed import Tiles
-from nmc.sim.lanes import WIDTH, bits, fused, load, store, where
 from nmc.sim.updates import CURRENT, CURRENT2, HELD, LANES, VOLTAGE, flushed, larger
 
 TOO_STIFF = -1

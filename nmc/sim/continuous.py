@@ -12,9 +12,9 @@ import numpy as np
 
 from nmc.ir.arrays import Array
 from nmc.jit import lean_kernel, subkernel
+from nmc.jit.lanes import fused
 from nmc.sim import composed, updates
 from nmc.sim.composed import CONDUCTS, HALF_DECAY, LOG_DECAY, REVERSAL, RISE, SLOW_VALUE, VALUE, Tiles
-from nmc.sim.lanes import fused
 from nmc.sim.updates import HELD, LANES, VOLTAGE
 
 LINEAR, EXPONENTIAL, SQUID, TRAUB = range(4)

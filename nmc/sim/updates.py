@@ -12,7 +12,7 @@ import numpy as np
 
 from nmc.ir.arrays import Array, Parameter, aligned_zeros
 from nmc.jit import lean_kernel, subkernel, vector_subkernel
-from nmc.sim.lanes import where
+from nmc.jit.lanes import where
 
 LANES = 128
 

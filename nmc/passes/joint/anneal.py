@@ -9,12 +9,16 @@ from typing import NamedTuple
 import numpy as np
 
 from nmc.ir.arrays import Array, Parameter, plain
+from nmc.jit.lanes import LANES
 from nmc.passes.joint.assignment import assign, count_pins, tree_energy
-from nmc.passes.joint.graph import Graph
+from nmc.passes.joint.graph import Graph, contract, of_groups
 from nmc.passes.joint.limits import Limits
 from nmc.passes.joint.moves import Mix, Scratch, State
+from nmc.passes.joint.partners import Queues
+from nmc.passes.joint.rests import Rests
+from nmc.passes.joint.screen import Screen, can_screen
 from nmc.passes.joint.sites import Sites
-from nmc.passes.joint.sweep import Refused, Samples, Schedule, run_sweeps, sample_moves
+from nmc.passes.joint.sweep import Memory, Samples, Schedule, run_sweeps, sample_moves
 from nmc.passes.joint.tuning import Tuning
 from nmc.passes.traffic import SLACK
 
@@ -62,11 +66,22 @@ class Annealer:
         self._rng = rng
         self._given_limit = start.limit
         self._floats = worth > 0
+        self._window = min(sites.size, max(TABLE_ENTRIES // max(len(graph.nets.source), 1), LEAST_WINDOW))
+        self._screens = self._window == sites.size and can_screen(graph, sites, tuning)
+        self._softness = self._by_resource(*tuning.screened_softness) if self._screens else np.ones(len(worth))
+        rows = sites.along_curve()
+        self._rank = np.arange(graph.vertices)
+        if self._screens:
+            # Vertices of one site share nets, so numbered site by site they find those in the cache.
+            self._rank[np.argsort(np.argsort(rows)[start.site], kind="stable")] = np.arange(graph.vertices)
+            graph = contract(graph.nets, graph.per_vertex, graph.zone, graph.swing, self._rank)
         nets = graph.nets
-        assignment, self._energy = assign(graph, sites, start.site)
-        self._window = min(sites.size, max(TABLE_ENTRIES // max(len(nets.source), 1), LEAST_WINDOW))
+        assignment, self._energy = assign(graph, sites, of_groups(start.site, self._rank))
         counter = np.uint16 if np.diff(nets.start).max(initial=0) < 1 << 16 else np.uint32
-        assignment = assignment._replace(pin_count=np.zeros((self._window, len(nets.source)), counter))
+        assignment = assignment._replace(
+            pin_count=np.zeros((self._window, len(nets.source)), counter),
+            reached=np.zeros((-(-self._window // LANES), len(nets.source)), np.uint16),
+        )
         flat = tuning.mean_time_share if graph.swing.shape[1] else 0.0
         limits = Limits(
             limit=start.limit.copy(),
@@ -78,11 +93,16 @@ class Annealer:
             flat_price=worth * flat / sites.size,
             paid_by_net=np.flatnonzero(nets.per_net.any(axis=0)),
             paid_by_destination=np.flatnonzero(nets.per_destination.any(axis=0)),
+            has_net_term=np.asarray(nets.per_net.any(axis=0)),
         )
         self._state = State(graph, sites, assignment, limits, Scratch.of(graph, sites))
         if self._window == sites.size:
-            self._open(np.arange(sites.size))
-        self._refused = Refused.none(sites.size, graph.vertices)
+            self._open(rows)
+        self._memory = Memory(
+            screen=Screen.of(self._state, rows if self._screens else rows[:0], rng),
+            queues=Queues.empty(sites.size, graph.vertices, len(worth), self._screens),
+            rests=Rests.none(graph.vertices, tuning),
+        )
         self._heat_unit, self._warmth = self._calibrate()
 
     def cool(self, hot: float, cold: float, sweeps: int) -> Candidate:
@@ -98,7 +118,7 @@ class Annealer:
         schedule.temperature[:] /= tuning.quench ** np.clip(1 - left / tuning.quench_share, 0, 1)
         settled = np.clip(1 - left / tuning.settling_share, 0, 1)
         schedule.price_fall[:] *= (1 - settled) ** 2
-        schedule.stiffness[:, self._floats] *= tuning.time_hardening ** settled[:, None]
+        schedule.stiffness[:, self._floats] *= (tuning.time_hardening / self._softness[-1]) ** settled[:, None]
         self._run(schedule)
         self._relieve(schedule.temperature[-1], schedule.stiffness[-1], sweeps)
         if self._floats.any():
@@ -166,7 +186,7 @@ class Annealer:
         time_hardness = np.geomspace(*tuning.time_hardness, sweeps)[:, None]
         return Schedule(
             temperature=temperature,
-            stiffness=temperature[:, None] * self._by_resource(hardness, time_hardness),
+            stiffness=temperature[:, None] * self._by_resource(hardness, time_hardness) * self._softness,
             price_fall=np.full(sweeps, tuning.price_pace),
             price_rise=self._by_resource(tuning.price_pace, tuning.time_pace),
             mix=self._mix(tuning.wander_share),
@@ -229,7 +249,7 @@ class Annealer:
         # The prices of branches do not add up to those of the trees exactly.
         energy = tree_energy(graph, sites, assignment) if sites.multicast else self._energy
         cost = float(energy + limits.worth @ limit + limits.flat_price @ self._use.sum(axis=0))
-        return Candidate(self._site.copy(), limits.price.copy(), limit, cost, self._excess().sum())
+        return Candidate(self._site[self._rank], limits.price.copy(), limit, cost, self._excess().sum())
 
     def _seed(self) -> int:
         return int(self._rng.integers(1 << 62))
@@ -238,9 +258,9 @@ class Annealer:
         """`among` flags the only sites whose vertices are offered moves."""
         sweeps = len(schedule.temperature)
         for stage in np.array_split(np.arange(sweeps), min(MOST_STAGES, 1 + sweeps // SWEEPS_A_STAGE)):
-            part = schedule.part(stage)
+            part = schedule.part(stage)._replace(screens=self._screens and among is None)
             for vertices in self._by_window(among):
-                self._energy += run_sweeps(self._state, vertices, part, self._warmth, self._refused, self._seed())
+                self._energy += run_sweeps(self._state, vertices, part, self._warmth, self._memory, self._seed())
 
     def _by_window(self, among: Array | None = None) -> Iterator[Array]:
         """Open one compact set of sites after another, and yield its vertices, sorted by site."""
@@ -257,7 +277,9 @@ class Annealer:
 
     def _vertices_on(self, flagged: Array) -> Array:
         vertices = np.flatnonzero(flagged[self._site])
-        return plain(vertices[np.argsort(self._site[vertices], kind="stable")], np.uint32)
+        if not self._screens:
+            vertices = vertices[np.argsort(self._site[vertices], kind="stable")]
+        return plain(vertices, np.uint32)
 
     def _open(self, window: Array) -> None:
         self._state.assignment.row[window] = np.arange(len(window))

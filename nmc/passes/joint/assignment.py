@@ -9,6 +9,7 @@ import numpy as np
 
 from nmc.ir.arrays import Array, offsets, plain, spans
 from nmc.jit import lean_kernel, subkernel, summing_subkernel
+from nmc.jit.lanes import LANES
 from nmc.passes.joint.graph import Graph, sum_rows
 from nmc.passes.joint.sites import Sites, packet_price
 from nmc.passes.tree_prices import spanning_price
@@ -30,6 +31,8 @@ class Assignment(NamedTuple):
     """The row of `pin_count` that each site has, or -1 while it is closed to moves."""
     pin_count: Array
     """(open sites, nets): how many pins each net has in each."""
+    reached: Array
+    """(blocks, nets): a bit for each of `LANES` rows, set where `pin_count` is not 0, until a site closes."""
     swing: Array
     """For each site, the sum of its vertices' swings."""
     margin: Array
@@ -58,6 +61,7 @@ def assign(graph: Graph, sites: Sites, site: Array) -> tuple[Assignment, float]:
         use=np.zeros((sites.size + 1, graph.per_vertex.shape[1])),
         row=np.full(sites.size + 1, -1, np.int32),
         pin_count=np.zeros((0, nets), np.uint16),
+        reached=np.zeros((0, nets), np.uint16),
         swing=swing,
         margin=deviations * np.linalg.norm(swing, axis=1).astype(np.float64),
         deviations=deviations,
@@ -130,6 +134,7 @@ def count_pins(graph: Graph, assignment: Assignment, vertices: Array, sign: int)
         row = np.uint32(assignment.row[assignment.site[vertex]])
         for entry in range(graph.first_incoming[vertex], graph.first_incoming[vertex + 1]):
             assignment.pin_count[row, graph.incoming[entry]] += sign
+            assignment.reached[row // LANES, graph.incoming[entry]] |= 1 << row % LANES
 
 
 @subkernel
@@ -159,6 +164,7 @@ def move(graph: Graph, assignment: Assignment, vertex: int, old: int, new: int) 
         assignment.pin_count[new_row, incoming] += 1
         if assignment.pin_count[old_row, incoming] == 0:
             _drop_destination(assignment, incoming, old)
+            assignment.reached[old_row // LANES, incoming] ^= 1 << old_row % LANES
             use[old, -1] += (assignment.source_site[incoming] == old) * nets.rate[incoming] * nets.local_saving
             for resource in range(use.shape[1]):
                 use[old, resource] -= nets.per_net[incoming, resource]
@@ -166,6 +172,7 @@ def move(graph: Graph, assignment: Assignment, vertex: int, old: int, new: int) 
         if assignment.pin_count[new_row, incoming] == 1:
             assignment.destinations[assignment.first_destination[incoming] + assignment.connectivity[incoming]] = new
             assignment.connectivity[incoming] += 1
+            assignment.reached[new_row // LANES, incoming] ^= 1 << new_row % LANES
             use[new, -1] -= (assignment.source_site[incoming] == new) * nets.rate[incoming] * nets.local_saving
             for resource in range(use.shape[1]):
                 use[new, resource] += nets.per_net[incoming, resource]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,19 +53,25 @@ class Coarsening:
     growth: float
     coarsest_share: float
     axon_weight: float
+    melt_share: float
 
     @classmethod
     def standard(cls, tuning: Tuning) -> list[Coarsening]:
         """One favours shared inputs, and the other direct connections. Which is better depends on the network."""
-        each = zip(tuning.first_size_powers, tuning.size_powers, tuning.coarsest_shares, strict=True)
-        return [cls(tuning, first, power, tuning.growth, share, tuning.axon_weight) for first, power, share in each]
+        each = zip(
+            tuning.first_size_powers, tuning.size_powers, tuning.coarsest_shares, tuning.melt_shares, strict=True
+        )
+        return [
+            cls(tuning, first, power, tuning.growth, share, tuning.axon_weight, melt)
+            for first, power, share, melt in each
+        ]
 
     def varied(self, rng: np.random.Generator) -> Coarsening:
         tuning = self.tuning
         growth = rng.uniform(*tuning.growth_range)
         share = _log_uniform(tuning.coarsest_share_range, rng)
         axon_weight = _log_uniform(tuning.axon_weight_range, rng)
-        return Coarsening(tuning, self.first_size_power, self.size_power, growth, share, axon_weight)
+        return replace(self, growth=growth, coarsest_share=share, axon_weight=axon_weight)
 
     def levels(self, graph: Graph, limit: Array, kind: Array, rated_pins: int) -> list[Level]:
         """The graph itself, then ever coarser ones. Only vertices of one kind merge."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from nmc.ir.arrays import Array
 from nmc.jit import subkernel
@@ -29,20 +29,32 @@ class Limits(NamedTuple):
     paid_by_net: Array
     paid_by_destination: Array
     """The resources that have a term for each net, and those that have one for each destination."""
+    has_net_term: Array
+    """For each resource, whether it is among `paid_by_net`."""
+
+
+@subkernel
+def force(limits: Limits, site: int, resource: int, use: float) -> float:
+    """What a little more of the resource would cost the site, walls aside."""
+    return float(max(0.0, limits.price[site, resource] + limits.stiffness[resource] * (use - limits.limit[resource])))
 
 
 @subkernel
 def penalty(limits: Limits, site: int, resource: int, use: float, change: float) -> float:
     """What it costs a site to add `change` to its use."""
+    return float(penalty_of(limits, resource, limits.price[site, resource], use - limits.limit[resource], change))
+
+
+@subkernel
+def penalty_of(limits: Limits, resource: int, price: Any, excess: Any, change: Any) -> Any:
+    """The same from a site's price and excess, which may be lanes."""
     stiffness = limits.stiffness[resource]
-    price = limits.price[site, resource]
-    excess = use - limits.limit[resource]
     new_excess = excess + change
-    force = max(0.0, price + stiffness * excess)
+    old_force = max(0.0, price + stiffness * excess)
     new_force = max(0.0, price + stiffness * new_excess)
     at_wall = limits.wall[resource] * (max(0.0, new_excess) - max(0.0, excess))
-    priced = (new_force - force) * (new_force + force) / (2 * stiffness)
-    return float(priced + at_wall + limits.flat_price[resource] * change)
+    priced = (new_force - old_force) * (new_force + old_force) * (0.5 / stiffness)
+    return priced + at_wall + limits.flat_price[resource] * change
 
 
 @subkernel
@@ -70,9 +82,9 @@ def _float_limit(limits: Limits, use: Array, resource: int) -> None:
         greatest = -math.inf
         for site in range(len(limits.price)):
             excess = use[site, resource] - limits.limit[resource]
-            force = limits.price[site, resource] + stiffness * excess
-            total += max(force, 0.0)
-            pressing += force > 0
-            greatest = max(greatest, force)
+            push = limits.price[site, resource] + stiffness * excess
+            total += max(push, 0.0)
+            pressing += push > 0
+            greatest = max(greatest, push)
         surplus = (total if pressing else greatest) - limits.worth[resource]
         limits.limit[resource] += surplus / (stiffness * max(pressing, 1))

@@ -39,6 +39,9 @@ class Scratch(NamedTuple):
     """The nets whose last pin would leave the old site, and those that have none yet in the new one."""
     change: Array
     """(sites + 1, resources): what the move would add to each use. It is all 0 between moves."""
+    taken: Array
+    freed: Array
+    """For each resource, what the latest move would take of its new site, and free of its old one."""
     squares: Array
     """For each resource, the sum of the squares of what the moves so far would have added to their new sites."""
     total: Array
@@ -52,6 +55,8 @@ class Scratch(NamedTuple):
             leaving,
             entering,
             change=np.zeros((sites.size + 1, resources)),
+            taken=np.zeros(resources),
+            freed=np.zeros(resources),
             squares=np.zeros(resources),
             total=np.zeros(resources),
         )
@@ -111,6 +116,8 @@ def price_move(state: State, vertex: int, old: int, new: int) -> tuple[float, fl
         scratch.change[new, -1] += margin_change(graph.swing, assignment, vertex, new, np.float32(1))
     penalties = 0.0
     for resource in range(scratch.change.shape[1]):
+        scratch.taken[resource] = scratch.change[new, resource]
+        scratch.freed[resource] = -scratch.change[old, resource]
         scratch.squares[resource] += scratch.change[new, resource] ** 2
         for site in (old, new):
             penalties += penalty(limits, site, resource, assignment.use[site, resource], scratch.change[site, resource])

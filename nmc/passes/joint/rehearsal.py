@@ -11,12 +11,17 @@ from nmc.passes.joint.assignment import Assignment
 from nmc.passes.joint.graph import Graph, Nets
 from nmc.passes.joint.limits import Limits
 from nmc.passes.joint.moves import Mix, Scratch, State
+from nmc.passes.joint.partners import Queues
+from nmc.passes.joint.rests import Rests
+from nmc.passes.joint.screen import Screen
 from nmc.passes.joint.sites import Sites
-from nmc.passes.joint.sweep import Refused, Samples, Schedule, run_sweeps, sample_moves
+from nmc.passes.joint.sweep import Memory, Samples, Schedule, run_sweeps, sample_moves
+from nmc.passes.joint.tuning import DEFAULT_TUNING
 
 # Only the types of these matter. A real run would first have to compile the kernels that fill the records.
-_FLOATS, _FLOAT_TABLE, _SWINGS = np.zeros(1), np.zeros((1, 1)), np.zeros((1, 1), np.float32)
+_FLOATS, _FLOAT_TABLE, _SINGLES = np.zeros(1), np.zeros((1, 1)), np.zeros((1, 1), np.float32)
 _OFFSETS, _COUNTS, _INDICES = np.zeros(1, np.int64), np.zeros(1, np.int32), np.zeros(1, np.uint32)
+_FLAGS, _HALF_WORDS = np.zeros(1, bool), np.zeros((1, 1), np.uint16)
 _MIX = Mix(0, 0, 0)
 
 
@@ -25,14 +30,14 @@ def annealer_signatures() -> dict[Any, tuple[Any, ...]]:
     state, schedule = _state(), Schedule(_FLOATS, _FLOAT_TABLE, _FLOATS, _FLOATS, _MIX)
     calls = {
         sample_moves: (state, _INDICES, 0, _MIX, 0, Samples(_FLOATS, _FLOATS, _FLOATS)),
-        run_sweeps: (state, _INDICES, schedule, _FLOATS, Refused(_INDICES, _FLOATS), 0),
+        run_sweeps: (state, _INDICES, schedule, _FLOATS, _memory(), 0),
     }
     return {kernel: tuple(map(numba.typeof, arguments)) for kernel, arguments in calls.items()}
 
 
 def _state() -> State:
     nets = Nets(_INDICES, _FLOATS, _OFFSETS, _INDICES, per_net=_FLOAT_TABLE, per_destination=_FLOAT_TABLE)
-    graph = Graph(nets, _OFFSETS, _OFFSETS, _INDICES, per_vertex=_FLOAT_TABLE, zone=_COUNTS, swing=_SWINGS)
+    graph = Graph(nets, _OFFSETS, _OFFSETS, _INDICES, per_vertex=_FLOAT_TABLE, zone=_COUNTS, swing=_SINGLES)
     sites = Sites(
         core=_COUNTS,
         chip=_COUNTS,
@@ -52,11 +57,31 @@ def _state() -> State:
         destinations=_INDICES,
         use=_FLOAT_TABLE,
         row=_COUNTS,
-        pin_count=np.zeros((1, 1), np.uint16),
-        swing=_SWINGS,
+        pin_count=_HALF_WORDS,
+        reached=_HALF_WORDS,
+        swing=_SINGLES,
         margin=_FLOATS,
         deviations=0.0,
     )
-    limits = Limits._make([_FLOATS] * len(Limits._fields))
-    limits = limits._replace(price=_FLOAT_TABLE, paid_by_net=_OFFSETS, paid_by_destination=_OFFSETS)
-    return State(graph, sites, assignment, limits, Scratch(_INDICES, _INDICES, _FLOAT_TABLE, _FLOATS, _FLOATS))
+    limits = Limits._make([_FLOATS] * len(Limits._fields))._replace(price=_FLOAT_TABLE)
+    limits = limits._replace(
+        price=_FLOAT_TABLE, paid_by_net=_OFFSETS, paid_by_destination=_OFFSETS, has_net_term=_FLAGS
+    )
+    scratch = Scratch(_INDICES, _INDICES, _FLOAT_TABLE, taken=_FLOATS, freed=_FLOATS, squares=_FLOATS, total=_FLOATS)
+    return State(graph, sites, assignment, limits, scratch)
+
+
+def _memory() -> Memory:
+    screen = Screen(
+        site=_INDICES,
+        allowed=_HALF_WORDS,
+        inward=_SINGLES[None],
+        outward=_SINGLES[None],
+        excess=_SINGLES,
+        price=_SINGLES,
+        presses=_FLAGS,
+        added=_SINGLES,
+        freed=_SINGLES[0],
+        noise=_SINGLES[0],
+    )
+    return Memory(screen, Queues.empty(sites=1, vertices=1, resources=1, screens=True), Rests.none(1, DEFAULT_TUNING))

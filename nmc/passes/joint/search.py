@@ -15,9 +15,11 @@ from nmc.ir.fabric import Fabric
 from nmc.jit import thread_map
 from nmc.passes.joint.anneal import Annealer, Candidate
 from nmc.passes.joint.assignment import energy_of
+from nmc.passes.joint.budget import FEW_VERTICES
 from nmc.passes.joint.coarsen import Coarsening, Level
 from nmc.passes.joint.embed import smoothed
 from nmc.passes.joint.graph import Graph, of_groups
+from nmc.passes.joint.screen import can_screen
 from nmc.passes.joint.sites import Sites
 from nmc.passes.joint.start import Hierarchy, core_shares, lay_out
 from nmc.passes.joint.swap_cores import swap_cores
@@ -79,7 +81,8 @@ class Search:
 
     def descent(self, hierarchy: Hierarchy, rng: np.random.Generator) -> Candidate:
         task, tuning, coarsest = self.task, self.task.tuning, hierarchy.coarsest
-        coarse = self._cool(coarsest, self.start(hierarchy), tuning.melt_heat, rng)
+        melt_heat = tuning.melt_heat * (hierarchy.melt_share if self._screens and not task.timed else 1.0)
+        coarse = self._cool(coarsest, self.start(hierarchy), melt_heat, rng)
         heat = math.sqrt(math.prod(tuning.cycle_heats))
         if coarsest.pins > tuning.overlap * task.graph.pins and hierarchy.chip is None:
             tiled = self._tiled(hierarchy.on_finest(coarse.site))
@@ -87,6 +90,12 @@ class Search:
             if energy_of(task.graph, self.sites, tiled) < tuning.tile_gain * coarse_energy:
                 return self._finish(self.candidate(tiled), heat, rng)
         return self._uncoarsen(hierarchy.levels, coarse, heat, rng)
+
+    @property
+    def _screens(self) -> bool:
+        """A small graph gets so few sweeps that it has nothing to save."""
+        task = self.task
+        return task.graph.vertices >= FEW_VERTICES and can_screen(task.graph, self.sites, task.tuning)
 
     def _restart(self, like: Hierarchy, coarsening: Coarsening, rng: np.random.Generator) -> Candidate:
         """A descent through a new hierarchy, on the same chips as this one."""
@@ -120,14 +129,16 @@ class Search:
 
     def _uncoarsen(self, levels: list[Level], coarse: Candidate, heat: float, rng: np.random.Generator) -> Candidate:
         found = self._swap_cores(levels[-1].graph, coarse, rng)
+        refining = self.with_work(self.task.tuning.screened_work[0]) if self._screens else self
         for level in reversed(levels[1:]):
-            found = self._cool(level.graph, found, heat, rng)
+            found = refining._cool(level.graph, found, heat, rng)
             found = found._replace(site=found.site[level.group])
         return self._finish(found, heat, rng)
 
     def _finish(self, start: Candidate, heat: float, rng: np.random.Generator) -> Candidate:
         task = self.task
-        sweeps = task.budget.finest_sweeps(task.graph)
+        work = task.tuning.screened_work[1] if self._screens else 1.0
+        sweeps = self.with_work(work).task.budget.finest_sweeps(task.graph)
         return self._annealer(task.graph, start, rng).finish(heat, task.tuning.finest_end_heat, sweeps)
 
     def _cool(self, graph: Graph, start: Candidate, heat: float, rng: np.random.Generator) -> Candidate:
@@ -135,7 +146,7 @@ class Search:
         return self._annealer(graph, start, rng).cool(heat, task.tuning.coarse_end_heat, task.budget.sweeps(graph))
 
     def _annealer(self, graph: Graph, start: Candidate, rng: np.random.Generator) -> Annealer:
-        tuning = self.task.tuning
+        tuning = replace(self.task.tuning, screens=self._screens)
         # Few coarse vertices swing less together than apart, so paying for the mean would empty cores.
         if graph is not self.task.graph:
             tuning = replace(tuning, mean_time_share=0.0)

@@ -85,6 +85,10 @@ class Sites(NamedTuple):
         order = np.argsort(self.core)
         return np.asarray(order[np.searchsorted(self.core[order], core)])
 
+    def along_curve(self) -> Array:
+        """The sites in an order of which each stretch is a compact patch."""
+        return np.argsort(curve_index(*self.point.T.astype(np.int64)), kind="stable")
+
     def with_jumps(self, full: Array, fullness: Array) -> Sites:
         """Let vertices on the `full` sites also wander to the nearest sites that have room."""
         near = self.near.copy()

@@ -29,6 +29,8 @@ class Hierarchy:
     """Each has a point for each vertex of the coarsest level."""
     share: Array
     """Of a core, for each of those vertices."""
+    melt_share: float
+    """See `Tuning.melt_shares`."""
     chip: Array | None = None
     """The chip that each of them starts on, where that is decided first."""
 
@@ -48,7 +50,7 @@ class Hierarchy:
         share = core_shares(task.without_time_limit(), levels[-1].graph, drawings[0], topology, SHARE_ROUNDS)
         for level in levels[1:]:
             kind = of_groups(kind, level.group)
-        return cls(levels, drawings, share, None if chip is None else kind)
+        return cls(levels, drawings, share, coarsening.melt_share, None if chip is None else kind)
 
     @property
     def coarsest(self) -> Graph:

@@ -14,8 +14,10 @@ from nmc.passes.joint.assignment import move
 from nmc.passes.joint.graph import RANDOM_BITS, draw_below
 from nmc.passes.joint.limits import reprice
 from nmc.passes.joint.moves import Mix, State, eviction_reward, may_take, price_move, propose
+from nmc.passes.joint.partners import Queues, call_up, find_partner
+from nmc.passes.joint.rests import Rests, note_offer, sits_out
+from nmc.passes.joint.screen import Screen, draw_move, note_use, refresh
 
-QUEUES_A_SITE = 32
 LEAST_CHANGE = 1e-9
 """A smaller change in energy is rounding."""
 
@@ -33,6 +35,8 @@ class Schedule(NamedTuple):
     mix: Mix
     evicts: bool = False
     """Whether to push twins out of a site that is too full."""
+    screens: bool = False
+    """Whether moves pass through the screen."""
 
     def part(self, sweeps: Array) -> Schedule:
         return self._replace(
@@ -40,16 +44,12 @@ class Schedule(NamedTuple):
         )
 
 
-class Refused(NamedTuple):
-    """For each pair of sites, by a hash: the vertex that most wanted to cross. It is the partner for a swap."""
+class Memory(NamedTuple):
+    """What the sweeps of one level keep from each to the next, besides the state."""
 
-    vertex: Array
-    energy: Array
-
-    @classmethod
-    def none(cls, sites: int, vertices: int) -> Refused:
-        queues = QUEUES_A_SITE << sites.bit_length()
-        return cls(np.full(queues, vertices, np.uint32), np.full(queues, np.inf))
+    screen: Screen
+    queues: Queues
+    rests: Rests
 
 
 class Samples(NamedTuple):
@@ -81,23 +81,38 @@ def sample_moves(state: State, vertices: Array, sweeps: int, mix: Mix, seed: int
 
 
 @lean_kernel
-def run_sweeps(state: State, vertices: Array, schedule: Schedule, warmth: Array, refused: Refused, seed: int) -> float:
+def run_sweeps(state: State, vertices: Array, schedule: Schedule, warmth: Array, memory: Memory, seed: int) -> float:
     """Offer each vertex one move in each sweep, and return the change in energy.
 
     `warmth` is each vertex's factor on the temperature.
     """
     graph, sites, assignment, limits, _ = state
+    screen, queues, rests = memory
     change = 0.0
     for sweep in range(len(schedule.temperature)):
         for resource in range(len(limits.limit)):
             limits.stiffness[resource] = schedule.stiffness[sweep, resource] / limits.typical_square[resource]
+        refresh(screen, limits, assignment.use)
         for vertex in vertices:
+            if schedule.screens and sits_out(state, rests, vertex):
+                continue
             word = scramble(np.uint64(seed + sweep * len(assignment.site) + vertex))
             old = assignment.site[vertex]
             new = propose(graph, sites.near, assignment, vertex, word, schedule.mix)
+            temperature = schedule.temperature[sweep] * warmth[vertex]
+            if schedule.screens:
+                new, energy, threshold, passes = draw_move(state, screen, vertex, new, temperature, scramble(word))
+                passes = passes or find_partner(state, queues, vertex, new, energy, threshold) >= 0
+                note_offer(rests, vertex, not passes and energy >= rests.hopeless_heats * temperature)
+                if not passes:
+                    continue
+            else:
+                threshold = _metropolis_threshold(temperature, scramble(word))
             if old != new and may_take(sites.allowed, assignment.row, graph.zone[vertex], new):
-                threshold = _metropolis_threshold(schedule.temperature[sweep] * warmth[vertex], scramble(word))
-                change += _offer(state, refused, vertex, new, threshold, schedule.evicts)
+                change += _offer(state, queues, vertex, new, threshold, schedule.evicts)
+                if schedule.screens:
+                    note_use(screen, limits, assignment, old)
+                    note_use(screen, limits, assignment, new)
         reprice(limits, assignment, schedule.price_rise, schedule.price_fall[sweep])
     return change
 
@@ -110,7 +125,7 @@ def _metropolis_threshold(temperature: float, word: np.uint64) -> float:
 
 
 @subkernel
-def _offer(state: State, refused: Refused, vertex: int, new: int, threshold: float, evicts: bool) -> float:
+def _offer(state: State, queues: Queues, vertex: int, new: int, threshold: float, evicts: bool) -> float:
     """Move the vertex, or swap it with one that wanted to come the other way, or let it wait for such a one."""
     graph, sites, assignment, limits, _ = state
     old = assignment.site[vertex]
@@ -120,25 +135,14 @@ def _offer(state: State, refused: Refused, vertex: int, new: int, threshold: flo
         move(graph, assignment, vertex, old, new)
         return energy
 
-    back = _queue(new, old, len(refused.vertex))
-    partner = refused.vertex[back]
-    promising = assignment.site[partner] == new and energy + refused.energy[back] < threshold
-    if promising and may_take(sites.allowed, assignment.row, graph.zone[partner], old):
-        refused.energy[back] = math.inf
-        move(graph, assignment, vertex, old, new)
-        partner_energy, partner_penalty = price_move(state, partner, new, old)
-        swapped = energy + partner_energy + (penalty + partner_penalty) < threshold
-        move(graph, assignment, partner if swapped else vertex, new, old)
-        return energy + partner_energy if swapped else 0.0
-
-    forth = _queue(old, new, len(refused.vertex))
-    if energy < refused.energy[forth] or assignment.site[refused.vertex[forth]] != old:
-        refused.vertex[forth] = vertex
-        refused.energy[forth] = energy
-    return 0.0
-
-
-@subkernel
-def _queue(old: int, new: int, queues: int) -> int:
-    """A hash of an ordered pair. `queues` is a power of two."""
-    return int((np.int64(old) * 40_503 + np.int64(new) * 37) & (queues - 1))
+    seat = find_partner(state, queues, vertex, new, energy, threshold)
+    if seat < 0:
+        return 0.0
+    partner = call_up(queues, new, old, seat)
+    if not may_take(sites.allowed, assignment.row, graph.zone[partner], old):
+        return 0.0
+    move(graph, assignment, vertex, old, new)
+    partner_energy, partner_penalty = price_move(state, partner, new, old)
+    swapped = energy + partner_energy + (penalty + partner_penalty) < threshold
+    move(graph, assignment, partner if swapped else vertex, new, old)
+    return energy + partner_energy if swapped else 0.0

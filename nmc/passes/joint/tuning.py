@@ -10,6 +10,7 @@ from nmc.errors import InputError
 _MAY_BE_ZERO = frozenset(
     {"swing_weight", "mean_time_share", "copy_share", "timed_rounds", "spare_sites", "heat_jitter", "axon_weight"}
     | {"relief_rounds", "rounds_before_eviction", "rounds_before_jumps", "chips_first", "overlap", "tile_gain"}
+    | {"screens", "longest_rest"}
 )
 _OVER_ONE = frozenset({"growth", "growth_range", "core_count_step", "regrain"})
 _UNDER_ONE = frozenset({"mean_time_share", "wander_share", "to_target_share", "to_source_share"})
@@ -107,6 +108,22 @@ class Tuning:
     to_target_share: float = 0.27
     to_source_share: float = 0.19
     """Those that go to the core of a target or of a source. The rest go to a vertex with a source in common."""
+
+    # Screening
+
+    screens: bool = True
+    """Whether to estimate a vertex's moves to sixteen cores at once, where the costs allow it."""
+    screened_softness: tuple[float, float] = (0.5, 0.25)
+    """Factors on `hardness` and on `time_hardness` then. The limit on time still ends as stiff."""
+    screened_work: tuple[float, float] = (0.6, 4 / 3)
+    """Factors on the work then: for the coarse levels, once a first layout has melted, and for the finest."""
+    melt_shares: tuple[float, float] = (0.5, 1.0)
+    """Factors on `melt_heat` then, unless time counts. One for each hierarchy: a good drawing survives the lower."""
+    hopeless_heats: float = 3.0
+    longest_rest: int = 15
+    """A vertex whose best move costs more than so many times the heat rests, for at most so many sweeps."""
+    waking_price: float = 2.0
+    """Nothing rests on a core whose time costs more than this many times the mean."""
 
     # Limits
 
