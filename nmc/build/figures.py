@@ -100,6 +100,8 @@ def _unknown(problem: Problem, metrics: Metrics, own: Metrics) -> list[str]:
     unknown = [part for part, prices in PRICES.items() if part not in priced_otherwise and not cost.knows(*prices)]
     if not metrics["packets"] and "noc_energy_pj" in unknown:
         unknown.remove("noc_energy_pj")
+    if metrics["noc_energy_pj"] and "noc_energy_pj" in unknown:  # only some links have a price
+        unknown[unknown.index("noc_energy_pj")] = "on_chip_noc_energy_pj"
     if metrics["chip_crossings"] and not cost.knows("chip_link_pj"):
         unknown.append("chip_link_energy_pj")
     if "step_time_ns" not in own and not cost.knows(*CORE_TIMES):

@@ -22,6 +22,7 @@ _TERMS = {
     "static_energy_pj": "static power",
     "dram_energy_pj": "DRAM",
     "chip_link_energy_pj": "links between chips",
+    "on_chip_noc_energy_pj": "routers and links within a chip",
     "busiest_core_ns": "the cores' time",
 }
 LONGEST_NAME = 40

@@ -120,5 +120,11 @@ def test_an_integer_neuron_relays_on_loihi(tmp_path, target, delay, floor, passe
     assert np.array_equal(nmc.run(tmp_path, SPIKES).output, nmc.run(network, SPIKES).output)
 
 
+def test_a_price_for_the_links_between_chips_alone_is_counted():
+    build = on_two_loihis("loihi2", layers(3))
+    assert build.metrics["total_energy_pj"] == build.metrics["noc_energy_pj"] == 5000 * build.metrics["chip_crossings"]
+    assert "on_chip_noc_energy_pj" in build.report.not_counted
+
+
 def test_a_synapse_of_one_step_has_no_time_for_a_relay_on_loihi():
     assert on_two_loihis("loihi", layers(0)).network.neurons == layers(0).neurons
