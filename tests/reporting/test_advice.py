@@ -99,3 +99,10 @@ def test_no_tick_is_advised_where_the_cores_time_has_no_price():
     build = nmc.compile(network, "truenorth", inputs=spikes(network), approximate=True, min_fidelity=0)
     assert build.metrics["sim_shortest_tick_ns"] < build.metrics["step_time_ns"] / 2
     assert not any("noc.tick_ns" in advice.settings for advice in build.report.advice)
+
+
+def test_cores_that_few_clusters_share_get_advice_on_the_memory_alone():
+    settings = SHARED | {"mesh.width": 8, "dram.bits_per_ns": 0.1}
+    build = nmc.map(EXAMPLE.network, inputs=INPUTS, settings=settings, effort="fast")
+    assert build.metrics["phases"] == 2
+    assert [each.settings for each in build.report.advice if each.aim == "time"] == [{"dram.bits_per_ns": 0.2}]

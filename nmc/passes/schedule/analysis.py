@@ -76,9 +76,9 @@ def _changes(scheduler: Scheduler) -> tuple[Change, ...]:
     """The period is taken to fall as the bound on it does. The larger gain comes first."""
     demand, cores = scheduler.demand, len(scheduler.cores)
     quicker = demand._replace(spikes=demand.spikes / 2, swap=demand.swap / 2)
-    wider = ("double the memory's bandwidth", {"dram.bits_per_ns": 2.0}, bounds(quicker, cores))
-    larger = ("double the cores", {"mesh.width": 2.0}, bounds(demand, 2 * cores))
-    changes = [wider, larger] if 2 * cores < scheduler.clusters.count else [wider]
+    changes = [("double the memory's bandwidth", {"dram.bits_per_ns": 2.0}, bounds(quicker, cores))]
+    if 2 * cores < scheduler.clusters.count:  # the bound holds only while cores are shared
+        changes.append(("double the cores", {"mesh.width": 2.0}, bounds(demand, 2 * cores)))
     return tuple(
         Change("time", words, factors=factors, time_ratio=float(periods.min() / scheduler.bounds.min()))
         for words, factors, periods in sorted(changes, key=lambda change: change[2].min())
