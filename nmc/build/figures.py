@@ -26,6 +26,8 @@ PRICES = {
     "static_energy_pj": ("static_core_mw", "static_chip_mw"),
 }
 """A part of the energy is counted if one of its prices is known."""
+_UNPRICED_REST = {"noc_energy_pj": "on_chip_noc_energy_pj", "neuron_energy_pj": "active_neuron_energy_pj"}
+"""What these parts lack if only the links between chips, or only resting neurons, have a price."""
 BETWEEN_CORES = ("hops", "mean_hops", "worst_hops", "mean_latency_ns", "worst_latency_ns", "busiest_link_packets")
 """Of packets from core to core. Shared cores send none, since their spikes pass through memory."""
 CORE_TIMES = ("synapse_ns", "neuron_ns", "spike_ns", "send_ns", "receive_ns")
@@ -100,8 +102,7 @@ def _unknown(problem: Problem, metrics: Metrics, own: Metrics) -> list[str]:
     unknown = [part for part, prices in PRICES.items() if part not in priced_otherwise and not cost.knows(*prices)]
     if not metrics["packets"] and "noc_energy_pj" in unknown:
         unknown.remove("noc_energy_pj")
-    if metrics["noc_energy_pj"] and "noc_energy_pj" in unknown:  # only some links have a price
-        unknown[unknown.index("noc_energy_pj")] = "on_chip_noc_energy_pj"
+    unknown = [_UNPRICED_REST[part] if part in _UNPRICED_REST and metrics[part] else part for part in unknown]
     if metrics["chip_crossings"] and not cost.knows("chip_link_pj"):
         unknown.append("chip_link_energy_pj")
     if "step_time_ns" not in own and not cost.knows(*CORE_TIMES):

@@ -23,6 +23,7 @@ _TERMS = {
     "dram_energy_pj": "DRAM",
     "chip_link_energy_pj": "links between chips",
     "on_chip_noc_energy_pj": "routers and links within a chip",
+    "active_neuron_energy_pj": "neurons that are not at rest",
     "busiest_core_ns": "the cores' time",
 }
 LONGEST_NAME = 40

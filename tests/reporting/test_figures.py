@@ -167,3 +167,10 @@ def test_a_first_version_report_gets_todays_objective_and_headline(tmp_path):
         assert report.metrics[name] == written["metrics"][f"sim_{name}"] != written["metrics"][name]
     path.write_bytes(mapped(SMALL_CORES, objective="energy").report.as_json())
     assert Report.load(path).options["objective"] == "energy"
+
+
+def test_a_price_for_resting_neurons_alone_is_counted():
+    build = nmc.map(NETWORK, "loihi2", inputs=0 * INPUTS, settings={"cost.resting_neuron_pj": 2}, approximate=True)
+    updates = (20 + 4) * 3 * (30 + max(population.lag for population in build.network.populations))
+    assert build.metrics["total_energy_pj"] == build.metrics["neuron_energy_pj"] == 2 * updates
+    assert "active_neuron_energy_pj" in build.report.not_counted
