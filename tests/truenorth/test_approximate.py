@@ -110,3 +110,8 @@ def test_the_cnn_verifies_on_seeded_inputs(data):
     reading = {"convention": "sinabs", "reset": "zero"}
     build = nmc.compile(data / "nir/cnn/cnn_sinabs.nir", "truenorth", approximate=True, **reading)
     assert build.report.verification.exact
+
+
+def test_inputs_without_a_spike_are_refused_as_proving_nothing():
+    with pytest.raises(nmc.CheckError, match="no neuron fired"):
+        nmc.compile(one_layer(8, LIF(0.9)), "truenorth", inputs=np.zeros((1, 8, 8)), approximate=True)

@@ -104,7 +104,8 @@ def windowed(raster: Raster) -> Array:
     sample, step, neuron, count = raster.events()
     windows = raster.samples * WINDOWS
     cell = neuron.astype(np.int64) * windows + sample * WINDOWS + step * WINDOWS // raster.steps
-    return np.bincount(cell, count, raster.size * windows).reshape(raster.size, windows)
+    counts = np.bincount(cell, count, raster.size * windows)
+    return np.asarray(counts, np.float64).reshape(raster.size, windows)  # of no events, `bincount` gives integers
 
 
 def best_of(misfits: Sequence[Array], channels: int = 1) -> Array:
