@@ -106,3 +106,13 @@ def test_cores_that_few_clusters_share_get_advice_on_the_memory_alone():
     build = nmc.map(EXAMPLE.network, inputs=INPUTS, settings=settings, effort="fast")
     assert build.metrics["phases"] == 2
     assert [each.settings for each in build.report.advice if each.aim == "time"] == [{"dram.bits_per_ns": 0.2}]
+
+
+@pytest.mark.parametrize("metric", ["total_energy_pj", "energy_per_sample_pj"])
+def test_no_change_is_advised_that_would_pass_a_bound(metric):
+    def advises_more_cores(bound):
+        build = nmc.map(EXAMPLE.network, "loihi", inputs=INPUTS, max={metric: bound}, effort="fast")
+        return any("spread the work" in each.change for each in build.report.advice)
+
+    energy = nmc.map(EXAMPLE.network, "loihi", inputs=INPUTS, effort="fast").metrics[metric]
+    assert advises_more_cores(3 * energy) and not advises_more_cores(1.1 * energy)

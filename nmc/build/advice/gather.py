@@ -10,12 +10,13 @@ from nmc.build.advice.subject import Subject
 from nmc.build.advice.time import time_changes
 from nmc.errors import NmcError
 from nmc.ir.findings import Change
-from nmc.passes.objective import Metrics
+from nmc.passes.objective import Metrics, passed_bounds
 from nmc.report.schema import AIMS, Advice
 
 LEAST_GAIN = 0.05
 """A smaller one is lost in the error of the estimate."""
 _AIM_OF_OBJECTIVE = {"energy": "energy", "noc-energy": "energy", "cores": "cores"}
+_GROWS_WITH = {"time_per_sample_ns": "step_time_ns", "energy_per_sample_pj": "total_energy_pj"}
 
 
 def advise(subject: Subject) -> tuple[Advice, ...]:
@@ -39,6 +40,8 @@ def _advice(subject: Subject, change: Change) -> Advice | None:
     expected, aim = _expected(subject, change), AIMS[change.aim]
     if aim not in expected or expected[aim] > (1 - LEAST_GAIN) * subject.metrics[aim]:
         return None
+    if _passes_a_bound(subject, expected):
+        return None
     is_scored = subject.program.chosen is not None and subject.program.chosen.is_final
     return Advice(
         aim=change.aim,
@@ -48,6 +51,17 @@ def _advice(subject: Subject, change: Change) -> Advice | None:
         expected=expected,
         basis=change.basis,
     )
+
+
+def _passes_a_bound(subject: Subject, expected: Metrics) -> bool:
+    """The search would keep the user's `--max`, and so forgo the gain."""
+    metrics = subject.metrics
+    totals = {
+        total: metrics[total] * expected[of_a_sample] / metrics[of_a_sample]
+        for of_a_sample, total in _GROWS_WITH.items()
+        if of_a_sample in expected
+    }
+    return bool(passed_bounds(subject.options.max, expected | totals))
 
 
 def _expected(subject: Subject, change: Change) -> Metrics:
