@@ -29,6 +29,11 @@ class Hardware(Protocol):
     @property
     def noc(self) -> NocSettings: ...
 
+    @property
+    def more_cores(self) -> str:
+        """The remedy to name when the machine is too small."""
+        ...
+
     def topology(self, cores: int, corner: tuple[int, int] = (0, 0)) -> Fabric:
         """The smallest machine with this many live cores that includes router `corner`.
 
@@ -44,6 +49,10 @@ class AlteredHardware:
     machine: Hardware
     cost: CostSettings
     noc: NocSettings
+
+    @property
+    def more_cores(self) -> str:
+        return self.machine.more_cores
 
     def topology(self, cores: int, corner: tuple[int, int] = (0, 0)) -> Fabric:
         return self.machine.topology(cores, corner)

@@ -35,7 +35,7 @@ def check_room(problem: Problem) -> None:
             f"the network needs {total:,.0f} {resource.name}, most of them for population "
             f"{network.populations[int(by_population.argmax())].name!r}, but the limit is {live * resource.limit:,.0f} "
             f"on the {live:,} live cores of the {topology.title}; it needs at least {cores:,} cores, "
-            "so enlarge the mesh with --set mesh.width and mesh.height"
+            f"so {problem.hardware.more_cores}"
         )
 
 

@@ -80,6 +80,13 @@ class Target(Settings, ABC):
         """See `Hardware.topology`."""
         return smallest_fabric(self.mesh, self.fabric, cores, corner)
 
+    @property
+    def more_cores(self) -> str:
+        """See `Hardware.more_cores`."""
+        if self.fabric.is_sized_by_graph:
+            return f"add {'chips' if self.fabric.between else 'tiles'} to fabric.graph"
+        return "enlarge the mesh with --set mesh.width and mesh.height"
+
     def take_oversized(self, refusal: MachineTooSmall) -> None:
         """Returns only if the schedule stage can take a network that does not fit all at once."""
         raise refusal

@@ -86,6 +86,11 @@ class FabricSettings(Settings):
         return self
 
     @property
+    def is_sized_by_graph(self) -> bool:
+        """Whether `graph` is the whole machine, so that `mesh.width` and `mesh.height` have no say."""
+        return (self.between or self.kind) == "graph"
+
+    @property
     def is_plain_mesh(self) -> bool:
         return self.kind == "mesh" and self.between in ("mesh", None)
 
@@ -105,7 +110,7 @@ def smallest_fabric(mesh: MeshSettings, fabric: FabricSettings, cores: int, corn
 
 def _size(mesh: MeshSettings, fabric: FabricSettings, kind: Kind, unit: Size, tiles: float, corner: Size) -> Size:
     """A grid stays near square, a tree gains whole subtrees, and a bus grows longer."""
-    if kind == "graph":
+    if fabric.is_sized_by_graph:
         return 0, 0
     across, up = unit
     places = [corner, *(place[:2] for place in (*mesh.dead_routers, *mesh.dead_cores, *mesh.dead_links))]

@@ -11,6 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import nmc
 from nmc.errors import CheckError, FitError, InputError
 from nmc.ir.builder import NetworkBuilder
 from nmc.ir.mapping import Mapping, Objective, Problem
@@ -200,6 +201,23 @@ def test_the_smallest_networks(effort):
 def test_totals_beyond_the_machine_are_refused():
     with pytest.raises(FitError, match=r"needs 1,100 neurons.*'layer1'.*limit is 1,024.*at least 5 cores.*mesh\.width"):
         map_network(dense([300, 700, 100], {"mesh.width": 2, "mesh.height": 2}))
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings", "remedy"),
+    [
+        ("mesh", {"fabric.kind": "graph", "fabric.graph": [[0, 1]]}, "so add tiles to fabric.graph;"),
+        ("mesh", {"fabric.between": "graph", "fabric.graph": [[0, 1]], "mesh.chip": [2, 2]}, "so add chips to fabric"),
+        ("segmented-bus", {"mesh.width": 2}, "so lengthen the bus with --set mesh.width$"),
+        ("dynapse", {}, "so make the network smaller or choose a --target with more cores than one DYNAP-SE board$"),
+    ],
+)
+def test_a_machine_that_is_too_small_names_its_own_remedy(kind, settings, remedy):
+    builder = NetworkBuilder()
+    cells = builder.add("cells", 5000, Unmodelled())
+    builder.sparse(cells, cells, [0], [1], 1.0, delay=1)
+    with pytest.raises(FitError, match=remedy):
+        nmc.map(builder.build(), kind, settings=settings)
 
 
 def test_a_search_that_finds_no_room_names_what_is_over():

@@ -14,6 +14,7 @@ EXAMPLE = nmc.example()
 INPUTS = np.load(EXAMPLE.inputs)[:4]
 SMALL = {"core.neurons": 16}
 SHARED = SMALL | {"mesh.width": 2, "mesh.height": 1, "dram.pj_per_bit": 11}
+CHIPS_OF_A_GRAPH = {"fabric.kind": "graph", "fabric.graph": [[0, 1], [1, 2], [2, 3]], "fabric.between": "mesh"}
 SEARCHED, COMPUTED = 0.3, 0.1
 """How far a result may lie from the estimate, with and without a new search."""
 CASES = [
@@ -21,6 +22,7 @@ CASES = [
     ("spread the work", "mesh", SMALL, {}, SEARCHED),
     ("spread the work", "mesh", SMALL, {"objective": "noc-energy"}, SEARCHED),
     ("spread the work", "mesh", SMALL, {"partitioner": "sequential"}, SEARCHED),
+    ("spread the work", "mesh", CHIPS_OF_A_GRAPH, {}, SEARCHED),
     ("fastest mapping of the front", "mesh", SMALL, {"front": True, "objective": "energy"}, SEARCHED),
     ("most frugal mapping of the front", "mesh", SMALL | {"cost.link_pj": 30}, {"front": True}, COMPUTED),
     ("cores twice as fast", "mesh", SMALL, {}, COMPUTED),

@@ -126,7 +126,7 @@ def _machine_for(subject: Subject, cores: int) -> tuple[Fabric, dict[str, Any]] 
     """A machine with so many cores, or as many as can be had, and the settings that give it."""
     chip, present = subject.chip, subject.program.placement.topology
     is_sized = bool(chip.mesh.width and chip.mesh.height)
-    if chip.fabric.graph or (is_sized and (chip.fixed_fabric or cores <= present.live.sum())):
+    if chip.fabric.is_sized_by_graph or (is_sized and (chip.fixed_fabric or cores <= present.live.sum())):
         return present, {}
     with suppress(NmcError):  # not every target can grow
         larger = registry.target(chip, {"mesh.width": None, "mesh.height": None}).topology(cores)

@@ -149,8 +149,7 @@ class Finisher:
             f"{resource.name} in one core of the best mapping found on the {mesh.width} × {mesh.height} mesh",
             use[fullest, index],
             resource.limit,
-            f"enlarge the mesh with --set mesh.width and mesh.height ({enough:,} cores are sure to do), "
-            "or try --effort best",
+            f"{self.problem.hardware.more_cores} ({enough:,} cores are sure to do), or try --effort best",
         )
 
 

@@ -168,7 +168,7 @@ def placement_of_flows(
     if (live := int(topology.live.sum())) < clusters:
         raise MachineTooSmall(
             f"the network needs {clusters:,} cores, but the {topology.title} has {live:,}; "
-            "enlarge it with --set mesh.width and mesh.height, or try --objective cores"
+            f"{hardware.more_cores}, or try --objective cores"
         )
     if (outside := (region[:, :2] >= (topology.width, topology.height)).any(axis=1)).any():
         box = tuple(region[outside.argmax()].tolist())

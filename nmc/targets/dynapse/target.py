@@ -60,6 +60,10 @@ class DynapseTarget(Target):
     def features(self) -> Features:
         return Features(chip="DYNAP-SE", neuron=NEURON, delays=(0, 1))
 
+    @property
+    def more_cores(self) -> str:
+        return "make the network smaller or choose a --target with more cores than one DYNAP-SE board"
+
     def pipeline(self) -> Pipeline:
         legalise = NarrowInputs(), NearestModel(), NearestReset()
         return Pipeline(target=self.kind, legalise=legalise, quantise=(CountWords(),), route=(AssignTags(),))

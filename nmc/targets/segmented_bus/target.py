@@ -9,6 +9,7 @@ from typing import ClassVar, Self
 import numpy as np
 from pydantic import model_validator
 
+from nmc.errors import MachineTooSmall
 from nmc.ir.machine import Machine
 from nmc.passes.pipeline import Pipeline
 from nmc.passes.program import Program
@@ -38,6 +39,14 @@ class SegmentedBusTarget(MeshTarget):
         if mesh.dead_routers or mesh.dead_links or self.dram or self.noc.tick_ns:
             raise ValueError("a segmented bus has no way round a dead switch or segment, no dram and no fixed tick")
         return self
+
+    @property
+    def more_cores(self) -> str:
+        return "lengthen the bus with --set mesh.width"
+
+    def take_oversized(self, refusal: MachineTooSmall) -> None:
+        """Unlike those of `mesh`, its cores cannot be shared in time."""
+        raise refusal
 
     def pipeline(self) -> Pipeline:
         return replace(super().pipeline(), expand=(), schedule=(AssignSlots(),))

@@ -75,6 +75,10 @@ class SpinnakerTarget(Target):
     def topology(self, cores: int, corner: tuple[int, int] = (0, 0)) -> Topology:
         return self._boards(cores, corner).topology
 
+    @property
+    def more_cores(self) -> str:
+        return "describe a larger machine in machine.file" if self.machine.description else super().more_cores
+
     def emit(self, program: Program, folder: Path) -> Emitted:
         mapping = program.placement
         if mapping.trees is None:
