@@ -53,6 +53,7 @@ def test_the_two_threshold_tests_differ_on_these_inputs():
 
 ROUNDED = {
     "current and bias": nmc.CubaLIF(0.8, 0.9, 4.0, input_bias=0.1),
+    "bias on the second receptor": nmc.LIF(0.9, 2.0).with_parameters({"synapses.1.bias": 0.1}),
     "current and subtraction": nmc.CubaLIF(0.7, 0.95, 3.0, reset="subtract"),
     "current and late subtraction": nmc.CubaLIF(0.7, 0.9, 3.0, reset="subtract-late"),
     "millivolts": nmc.LIF(0.9, -50.0, reset_value=-60.0, initial=-65.0, bias=-6.5, gain=6.0),

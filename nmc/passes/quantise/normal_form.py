@@ -165,7 +165,7 @@ def ranges(form: NormalForm, program: Program, formats: IntegerFormats) -> Range
     peaks = run.peaks[name]
     slowest = np.minimum.reduce(form.current_leaks)
     current = peaks["current"] * np.abs(membrane.gain)
-    if formats.arithmetic.signs_apart:
+    if formats.arithmetic.signs_apart or "drive" not in peaks:  # only the simulator of plain neurons records it
         arriving = seen_sums(run, form.incoming, size).larger
         current = arriving + (current if len(form.current_leaks) == 1 else arriving / slowest)
     else:
