@@ -100,10 +100,10 @@ class _Reader:
         for key, declared in self.keys.items():
             texts = self.data[kind][key]
             if texts or declared.get("for", "all") in (kind, "all"):
-                name, is_boolean = declared.get("attr.name", key), declared.get("attr.type") == "boolean"
-                found[name] |= {item: _as_digit(text) for item, text in texts.items()} if is_boolean else texts
+                name, value_type = declared.get("attr.name", key), declared.get("attr.type")
+                found[name] |= _in_decimals(texts, value_type)
                 if key in self.defaults:
-                    default[name] = _as_digit(self.defaults[key]) if is_boolean else self.defaults[key]
+                    default[name] = _in_decimals({0: self.defaults[key]}, value_type)[0]
         return {
             name: list(map(texts.get, range(count), repeat(default.get(name))))
             for name, texts in found.items()
@@ -117,8 +117,14 @@ def _without_prefix(tag: str) -> str | None:
     return plain if plain in _ELEMENTS else None
 
 
-def _as_digit(truth: str) -> str:
-    return _TRUTHS.get(truth.strip().lower(), truth)
+def _in_decimals(texts: dict[int, str], value_type: str | None) -> dict[int, str]:
+    """Truth values become digits. graph-tool writes every floating-point number in hexadecimal."""
+    if value_type == "boolean":
+        return {item: _TRUTHS.get(text.strip().lower(), text) for item, text in texts.items()}
+    if value_type in ("float", "double") and "0x" in next(iter(texts.values()), ""):
+        with parsing("GraphML file", ValueError, OverflowError):
+            return {item: repr(float.fromhex(text)) if "0x" in text else text for item, text in texts.items()}
+    return texts
 
 
 def read_graphml(path: Path, options: ReadOptions) -> Edges:

@@ -7,6 +7,8 @@ import nmc
 KEY = '<key id="w" for="all" attr.name="weight" attr.type="double"/>'
 NODES = '<node id="a"/><node id="b"/>'
 EDGE = '<edge source="a" target="b"><data key="w">2</data></edge>'
+YED_KEY = '<key id="d1" for="edge" yfiles.type="edgegraphics"/>'
+YED_LINE = '<data key="d1">\n<y:PolyLineEdge><y:EdgeLabel>7</y:EdgeLabel></y:PolyLineEdge>\n</data>'
 
 
 def graph(body, edges="directed"):
@@ -30,8 +32,10 @@ def synapses(tmp_path, content):
         KEY + graph(f'<node id="group">{graph(NODES + EDGE)}</node>', "undirected"),
         KEY + graph(NODES + EDGE).replace("<", "<g:").replace("<g:/", "</g:"),
         KEY.replace("/>", "><default>2</default></key>") + graph(NODES + '<edge source="a" target="b"/>'),
+        KEY + graph(NODES + EDGE.replace(">2<", ">0x1p+1<")),
+        KEY + YED_KEY + graph(NODES + EDGE.replace("</edge>", f"{YED_LINE}</edge>")),
     ],
-    ids=["nodes last", "the graph's own data", "text after data", "nested", "prefixes", "default"],
+    ids=["nodes last", "the graph's own data", "text after data", "nested", "prefixes", "default", "graph-tool", "yEd"],
 )
 def test_an_edge_gets_its_own_weight_and_direction(tmp_path, content):
     assert synapses(tmp_path, content) == [("a", "b", 2.0)]
