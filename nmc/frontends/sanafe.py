@@ -69,6 +69,13 @@ def _entries(listed: Any) -> list[tuple[str, Any]]:
     return [item for entry in maps for item in (entry if isinstance(entry, dict) else {entry: None}).items()]
 
 
+def _edge_attributes(listed: Any) -> Tree:
+    """With those under `synapse`, which are meant for that unit alone. `w` is short for `weight`."""
+    attributes = dict(_entries(listed))
+    attributes.update(_entries(attributes.get("synapse")))
+    return {"weight": attributes["w"]} | attributes if "w" in attributes else attributes
+
+
 def _network(network: Tree) -> Network:
     sizes = {
         group["name"]: 1 + max(int(key.rpartition("..")[2]) for key, _ in _entries(group["neurons"]))
@@ -81,14 +88,12 @@ def _network(network: Tree) -> Network:
     single: dict[tuple[str, str], list[tuple[int, int, float]]] = defaultdict(list)
     for key, listed in _entries(network.get("edges")):
         source, target = (end.strip() for end in key.split("->"))
-        attributes = dict(_entries(listed))
+        attributes = _edge_attributes(listed)
         if "type" in attributes:
             links.append(_projection(source, target, attributes, (sizes[source], sizes[target])))
         else:
             (source, pre), (target, post) = source.rsplit(".", 1), target.rsplit(".", 1)
-            single[source, target].append(
-                (int(pre), int(post), float(attributes.get("weight", attributes.get("w", 1))))
-            )
+            single[source, target].append((int(pre), int(post), float(attributes.get("weight", 1))))
     populations = {name: Population(name, (size,), _MODEL) for name, size in sizes.items()}
     for (source, target), edges in single.items():
         ends: dict[str, Any] = {"source": source, "target": target, "delay": 1}

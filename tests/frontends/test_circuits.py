@@ -242,6 +242,33 @@ def test_a_parameter_that_nmc_does_not_simulate_stops_only_the_run(circuit):
     assert "sets delta" in load(circuit)["cells"].model.reason
 
 
+EDGE_TYPES = "edge_type_id distance syn_weight delay dynamics_params\n{}\n2 NULL 10 2.0 inh.json\n"
+
+
+@pytest.mark.parametrize("row", ["1  100 1.5 ", "1   NULL   100   1.5   NULL  ", '1 "30 um" 100 1.5 NULL'])
+def test_cells_of_a_type_table_stay_under_their_names(circuit, row):
+    """The first row is as pandas writes one with empty cells."""
+    expected = load(circuit).projections
+    (circuit / "edges.csv").write_text(EDGE_TYPES.format(row))
+    for ours, theirs in zip(load(circuit).projections, expected, strict=True):
+        np.testing.assert_array_equal(ours.weight, theirs.weight)
+        np.testing.assert_array_equal(ours.delay, theirs.delay)
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        ("1 100 1.5 NULL", "has 4 cells, and the header 5"),
+        ("1 30 40 100 1.5 NULL", "has 6 cells"),
+        ("1 NULL 100 1.5 NULL\n1 NULL 50 1.5 NULL", "edge type 1 has two rows"),
+    ],
+)
+def test_a_type_table_that_would_be_misread_is_refused(circuit, row, cause):
+    (circuit / "edges.csv").write_text(EDGE_TYPES.format(row))
+    with pytest.raises(InputError, match=cause):
+        load(circuit)
+
+
 SANAFE = """
 network:
   groups: [{name: cells, neurons: [0..10]}]
@@ -251,8 +278,9 @@ network:
 """
 
 
-def test_sanafe_edges_are_read_from_lists_and_maps(tmp_path):
-    (tmp_path / "net.yaml").write_text(SANAFE)
+@pytest.mark.parametrize("attributes", ["[weight: 2.5]", "{synapse: {weight: 2.5}}", "[synapse: [w: 2.5]]"])
+def test_sanafe_edges_are_read_from_lists_and_maps(tmp_path, attributes):
+    (tmp_path / "net.yaml").write_text(SANAFE.replace("[weight: 2.5]", attributes))
     (edges,) = load(tmp_path / "net.yaml").projections
     assert (edges.fan_out().nonzero()[0].tolist(), edges.post.tolist()) == ([1, 10], [10, 2])
     assert edges.weight.tolist() == [2.5, -1]

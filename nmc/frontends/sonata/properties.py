@@ -22,14 +22,37 @@ def read_types(path: Path | None, kind: str) -> list[dict[str, str]]:
         return []
     with about(path), parsing("type table", UnicodeError, csv.Error):
         magic(path)
-        lines = [line.strip() for line in path.read_text(encoding="utf-8-sig").splitlines() if line.strip()]
-        separator = next((mark for mark in ",;\t" if lines and mark in lines[0]), " ")
-        rows = list(csv.DictReader(lines, delimiter=separator, skipinitialspace=True))
-        if not rows or not all(str(row.get(f"{kind}_type_id")).isdecimal() for row in rows):
-            raise InputError(f"a type table needs a header, and a whole number under {kind}_type_id in every row")
-    return [
-        {key: value for key, value in row.items() if value not in (None, "", "NULL", "NONE", "None")} for row in rows
-    ]
+        header, *lines = [line for line in path.read_text(encoding="utf-8-sig").splitlines() if line.strip()] or [""]
+        separator = next((mark for mark in ",;\t" if mark in header.strip()), " ")
+        names, key = _cells(header, separator), f"{kind}_type_id"
+        rows = [_row(names, line, separator) for line in lines] if key in names else []
+        if not rows or not all(row.get(key, "").isdecimal() for row in rows):
+            raise InputError(f"a type table needs a header, and a whole number under {key} in every row")
+        types: dict[tuple[int, str | None], dict[str, str]] = {}
+        for row in rows:
+            if types.setdefault((int(row[key]), row.get("population")), row) != row:
+                raise InputError(f"{kind} type {row[key]} has two rows that differ")
+    return rows
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    """Where spaces separate them, several count as one."""
+    (cells,) = csv.reader([line.strip() if separator == " " else line], delimiter=separator, skipinitialspace=True)
+    return [cell.strip() for cell in cells]
+
+
+def _row(names: list[str], line: str, separator: str) -> dict[str, str]:
+    """A cell too few or too many would move the later ones under other names."""
+    cells = _cells(line, separator)
+    is_short = separator == " " and len(cells) < len(names)
+    if is_short and len(spaced := next(csv.reader([line], delimiter=" "))) == len(names):
+        cells = spaced  # pandas writes nothing between two spaces for a NULL
+    elif is_short or any(cells[len(names) :]):
+        raise InputError(
+            f"the row {line.strip()!r} has {len(cells)} cells, and the header {len(names)}; "
+            "write NULL for an empty one, and double quotes around one that holds a separator"
+        )
+    return {name: cell for name, cell in zip(names, cells, strict=False) if cell not in ("", "NULL", "NONE", "None")}
 
 
 class Text(NamedTuple):
