@@ -14,6 +14,7 @@ from nmc.ir.parts import Firing, Linear
 from nmc.ir.vocabulary import Feature
 from nmc.passes.legalise.inputs import most_spikes
 from nmc.passes.legalise.synapses import weight_sums
+from nmc.passes.legalise.thresholds import fires
 
 _OVERSHOOT_RULES = {Feature.MULTI_SPIKE, Feature.SUBTRACT_GUARDED}
 _FLOORS = {Feature.FLOOR, Feature.FLOOR_ABOVE_RESET}
@@ -37,7 +38,7 @@ def without_idle_features(
     changes: dict[str, object] = {}
     if Feature.SUBTRACT_LATE in lacking and np.all(np.equal(membrane.decay, 1)) and not firing.multi_spike:
         # Without a leak it is all one when the threshold comes off.
-        owed = np.where(_fires(firing, membrane.initial), firing.threshold, 0.0)
+        owed = np.where(fires(firing, membrane.initial), firing.threshold, 0.0)
         changes |= {"firing.reset": "subtract", "membrane.initial": membrane.initial - owed}
         lacking.update(features.lacking(used - {Feature.SUBTRACT_LATE} | {Feature.SUBTRACT}))
     if lacking & (_OVERSHOOT_RULES | _FLOORS):
@@ -82,14 +83,9 @@ def _most_spikes(source: Population, features: Features) -> float | None:
     return most_spikes(model)
 
 
-def _fires(firing: Firing, voltage: object) -> Array:
-    test = np.greater if firing.test == ">" else np.greater_equal
-    return np.asarray(test(np.asarray(voltage), firing.threshold))
-
-
 def _overshoots(model: Neuron, membrane: Linear, firing: Firing, rise: Array) -> bool:
     """Whether a voltage can reach two thresholds, or begin a step above one."""
-    starts_above = _fires(firing, membrane.initial) | (np.maximum(rest(model), membrane.floor) >= firing.threshold)
+    starts_above = fires(firing, membrane.initial) | (np.maximum(rest(model), membrane.floor) >= firing.threshold)
     return bool(np.any(starts_above | (rise >= firing.threshold)))
 
 
@@ -100,4 +96,4 @@ def _floor_acts(model: Neuron, membrane: Linear, firing: Firing, fall: Array) ->
     subtracts_too_much = subtracts_later and np.not_equal(membrane.decay, 1)
     sinks = (fall < 0) | starts_below | np.greater(membrane.floor, 0) | subtracts_too_much
     remembers = np.not_equal(membrane.decay, 0) | subtracts_later
-    return np.asarray(sinks & (remembers | _fires(firing, membrane.floor)))
+    return np.asarray(sinks & (remembers | fires(firing, membrane.floor)))

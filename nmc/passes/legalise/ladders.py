@@ -27,6 +27,7 @@ from nmc.passes.legalise.nearest import NearestModel
 from nmc.passes.legalise.reset import swapped_resets
 from nmc.passes.legalise.rewrite import Fed
 from nmc.passes.legalise.synapses import one_to_one, scaled, subtraction_synapses
+from nmc.passes.legalise.thresholds import first_to_fire
 from nmc.passes.legalise.values import ANY_SPIKE, pool_gain, pooled_source, to_gates
 from nmc.passes.program import Program
 from nmc.sim.network import Run
@@ -96,7 +97,7 @@ class Ladders(Pass):
     ) -> tuple[Network, str]:
         name, model = population.name, population.model
         assert isinstance(model, Neuron)
-        if others := (model.features({p.receptor for p in network.into(name)}) - _SHARED_BY_RUNGS):
+        if others := (model.features(network.fed_receptors(name)) - _SHARED_BY_RUNGS):
             raise NoLadder(f"they cannot share {min(others)}")
         if any(projection.plasticity for projection in (*network.into(name), *network.out_of(name))):
             raise NoLadder("each would learn other weights")
@@ -121,7 +122,7 @@ class Ladders(Pass):
             counts = range(1, self._within_limit(math.ceil(top)) + 1)
             return [Rung(count * firing.threshold, 1.0, taken) for count in counts]
         step, threshold = _grid_step(network, fed), float(np.max(firing.threshold))
-        first = math.floor(threshold / step) + 1 if firing.test == ">" else math.ceil(threshold / step)
+        first = int(first_to_fire(threshold / step, firing.test))
         highest = top if firing.graded else (math.ceil(top) + 1) * threshold - step
         voltages = step * (first + np.arange(self._within_limit(max(math.ceil(highest / step) - first + 1, 1))))
         sent = voltages if firing.graded else np.floor(voltages / threshold)

@@ -12,6 +12,7 @@ from nmc.ir.network import Network, Population
 from nmc.ir.neurons import Model, Neuron
 from nmc.ir.parts import Linear
 from nmc.passes.legalise.rewrite import Rewrite, Rewritten, with_models
+from nmc.passes.legalise.thresholds import first_to_fire
 
 _FREE_PARAMETERS = ("firing.threshold", "firing.test", "firing.reset")
 """All others must be whole for the voltage to be."""
@@ -40,5 +41,4 @@ def _centred(network: Network, population: Population) -> Model:
     terms = [*numbers, *(projection.weight for projection in incoming)]
     if any(term is not None and np.any(term != np.rint(term)) for term in terms):
         return model
-    halfway = np.floor(firing.threshold) + 0.5 if firing.test == ">" else np.ceil(firing.threshold) - 0.5
-    return model.with_parameters({"firing.threshold": halfway})
+    return model.with_parameters({"firing.threshold": first_to_fire(firing.threshold, firing.test) - 0.5})

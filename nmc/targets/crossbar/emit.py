@@ -12,7 +12,7 @@ import numpy as np
 
 from nmc.errors import FitError
 from nmc.ir import records, store
-from nmc.ir.arrays import Array
+from nmc.ir.arrays import Array, grouped
 from nmc.ir.mapping import Mapping, Problem
 from nmc.ir.neurons import Neuron, PartialSum, keywords
 from nmc.targets.crossbar import devices, files
@@ -60,17 +60,14 @@ class Emitter:
         synapses = Edges.of(network, in_arrays(network))
         learns = np.repeat([bool(p.plasticity) for p in in_arrays(network)], [p.synapses for p in in_arrays(network)])
         synapses = synapses.take((synapses.weight != 0) | learns.astype(bool))
-        core = self.mapping.core[synapses.post]
-        order = np.argsort(core, kind="stable")
-        first = np.flatnonzero(np.diff(core[order], prepend=-1))
-        arrays = self._blank(core[order[first]])
+        of_core = grouped(self.mapping.core[synapses.post])
+        arrays = self._blank(np.array(list(of_core), self.mapping.core.dtype))
 
         def fill(index: int) -> None:
-            mine = order[first[index] : first[index + 1] if index + 1 < len(first) else None]
-            stuck = self.stuck(int(arrays.core[index]))
-            self._fill(arrays, index, synapses.take(mine), stuck)
+            core = int(arrays.core[index])
+            self._fill(arrays, index, synapses.take(of_core[core]), self.stuck(core))
 
-        self.programmer.each_array(fill, len(first))
+        self.programmer.each_array(fill, len(of_core))
         return arrays
 
     def _blank(self, core: Array) -> Arrays:

@@ -33,6 +33,11 @@ def in_arrays(network: Network) -> list[Projection]:
     return [projection for projection in network.projections if rows_taken(network[projection.source])]
 
 
+def learners(network: Network) -> list[str]:
+    """The populations that have plastic synapses."""
+    return list(dict.fromkeys(projection.target for projection in network.projections if projection.plasticity))
+
+
 def takes_columns(network: Network) -> Array:
     """Whether each neuron has synapses in an array. One that only adds partial sums has none."""
     taken = np.zeros(network.neurons, bool)

@@ -12,6 +12,7 @@ from nmc.errors import FitError
 from nmc.ir.findings import Findings
 from nmc.passes.base import Pass, Stage
 from nmc.passes.program import Program
+from nmc.targets.crossbar.features import learners
 from nmc.targets.crossbar.settings import CrossbarSettings
 from nmc.targets.crossbar.slicing import choose_slicing, device_error
 from nmc.targets.encoding import Edges
@@ -46,10 +47,7 @@ class CheckLearning(Pass):
     needs_models: ClassVar[bool] = True
 
     def run(self, program: Program) -> Program:
-        network, learning = (
-            program.network,
-            list(dict.fromkeys(p.target for p in program.network.projections if p.plasticity)),
-        )
+        network, learning = program.network, learners(program.network)
         for name in learning:
             synapses = Edges.of(network, network.into(name))
             if np.ptp(synapses.delay) or np.ptp(synapses.receptor):

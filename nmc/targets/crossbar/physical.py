@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nmc.ir.arrays import Array, offsets, owners
+from nmc.ir.arrays import Array, grouped, offsets, owners
 from nmc.ir.machine import Layout
 from nmc.ir.network import Network, Population
 from nmc.ir.neurons import PartialSum
@@ -132,10 +132,8 @@ class Draw:
             Sparse.from_edges((size, user.size), shown, shown, source=name, target=user.name)
         ]
         delay, source = np.divmod(inputs, ideal.neurons)
-        position = np.searchsorted(ideal.start, source, "right") - 1
-        for feeder in np.unique(position):
-            mine, feeding = np.flatnonzero(position == feeder), ideal.populations[feeder]
-            pre = source[mine] - ideal.start[feeder]
+        for feeder, mine in grouped(ideal.population_of(source)).items():
+            feeding, pre = ideal.populations[feeder], source[mine] - ideal.start[feeder]
             projections.append(
                 Sparse.from_edges((feeding.size, size), pre, mine, delay=delay[mine], source=feeding.name, target=name)
             )

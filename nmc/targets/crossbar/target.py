@@ -107,7 +107,7 @@ class CrossbarTarget(CrossbarSettings, SharingTarget):
             Resource("columns", array.columns, per_neuron=float(columns) * takes_columns(network)),
             Resource("neurons", array.neurons, per_neuron=1.0),
         )
-        return Demands(resources, frozenset(p.name for p in network.populations if p.model.is_source))
+        return Demands(resources, network.sources)
 
     def emit(self, program: Program, folder: Path) -> Emitted:
         problem, mapping = program.problem, program.placement
@@ -167,7 +167,7 @@ class CrossbarTarget(CrossbarSettings, SharingTarget):
     def physical(self, folder: Path, machine: Machine, draw: int) -> Network:
         if draw < 0:
             raise InputError(f"draws are numbered from 0, not {draw}")
-        if any(projection.plasticity for projection in machine.network.projections):
+        if machine.network.learns:
             return machine.network  # as `CheckLearning` has said
         layout = Layout(machine.network, machine.mapping, machine.mapping.slots())
         arrays, programmer = files.read_arrays(folder, self), self.programmer()

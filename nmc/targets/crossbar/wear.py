@@ -7,6 +7,7 @@ import numpy as np
 from nmc.ir.mapping import Problem
 from nmc.passes.program import Program
 from nmc.targets.crossbar import devices
+from nmc.targets.crossbar.features import learners
 from nmc.targets.crossbar.files import Arrays
 from nmc.targets.crossbar.settings import CrossbarSettings
 
@@ -34,7 +35,7 @@ def lifetime_steps(chip: CrossbarSettings, arrays: Arrays, writes_per_step: floa
 
 def learning_writes_per_step(program: Program) -> float | None:
     """Of the synapse that is programmed anew most often, in any sample. None if nothing learns."""
-    if not (learning := {projection.target for projection in program.network.projections if projection.plasticity}):
+    if not (learning := learners(program.network)):
         return None
     run = program.profile.run
     return max(float(run.peaks[name]["writes"].max()) for name in learning) / run.chip_steps

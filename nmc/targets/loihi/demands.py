@@ -107,7 +107,7 @@ def demands(plan: StoragePlan) -> Demands:
     # The floor and the delay bits are one value for a whole core.
     if settings := distinct(1, lambda p: neuron_of(p).floor * (MAX_DELAY + 1) + plan.delay_bits[p.name]):
         resources.append(Resource(CORE_SETTINGS, 1, labels=settings))
-    return Demands(tuple(resources), frozenset(p.name for p in network.populations if p.model.is_source))
+    return Demands(tuple(resources), network.sources)
 
 
 def _profile(population: Population) -> Parameter:

@@ -6,13 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from nmc.ir.arrays import Array, owners
+from nmc.ir.arrays import Array
 from nmc.ir.findings import Bottleneck
 from nmc.ir.mapping import Mapping
 from nmc.ir.network import Network
 from nmc.ir.spikes import Activity
 from nmc.sim.mesh.replay import MeshRun
 from nmc.sim.network import Run
+from nmc.targets.encoding import Edges
 from nmc.targets.loihi.core import LearningCosts
 
 
@@ -22,9 +23,7 @@ def _updates(network: Network, mapping: Mapping) -> tuple[Array, Array]:
 
     shape = network.neurons, mapping.core.max() + 1
     weights, traces = csr_array(shape), np.zeros(shape[1])
-    for projection in (p.to_sparse() for p in network.projections if p.plasticity):
-        source = owners(projection.start) + network.span(projection.source).start
-        target = projection.post + network.span(projection.target).start
+    for source, target, *_ in (Edges.of(network, [p]) for p in network.projections if p.plasticity):
         for end in (source, target):
             reached = csr_array((np.ones(len(end)), (end, mapping.core[target])), shape)
             weights += reached

@@ -12,6 +12,7 @@ from nmc.ir.features import rest
 from nmc.ir.formats import NumberFormat
 from nmc.ir.parts import Adaptation, Firing, Linear, Quadratic
 from nmc.ir.rounding import Account
+from nmc.passes.legalise.thresholds import first_to_fire
 from nmc.passes.quantise.scales import keeping_bias, largest_scale, power_of_two
 from nmc.targets.spinnaker import neurons
 from nmc.targets.spinnaker.neurons import LARGEST, ONE, divide
@@ -187,6 +188,6 @@ def _threshold(firing: Firing | None, scale: Parameter, margin: Parameter, accou
         return LARGEST
     fires = np.isfinite(firing.threshold)
     level = np.where(fires, firing.threshold, 0.0) * scale
-    held = np.floor(level + margin) + 1 if firing.test == ">" else np.ceil(level - margin)
+    held = first_to_fire(level, firing.test, margin)
     account.record("threshold", level, np.where(fires, held - (firing.test == ">"), 0), 1 + margin)
     return np.clip(np.where(fires, held, firing.threshold), -LARGEST, LARGEST)

@@ -96,8 +96,8 @@ def _thinned(problem: Problem, mapping: Mapping, cores: Array, cluster: Array, f
 
 
 def _too_full(problem: Problem, mapping: Mapping, tables: Tables, router: int, entries: Array) -> FitError:
-    y, x = divmod(router, mapping.topology.width)
+    what = f"routing entries on chip {mapping.topology.name_router(router)}"
     population, _ = problem.network.locate(int(np.argmax(mapping.core // CORES_PER_CHIP == router)))
     remedy = "no other route or placement helped, so put more neurons on each core or raise machine.routing_entries"
     need = len(tables.minimised(router, int(entries[router])).key)
-    return FitError.over_limit(population.name, f"routing entries on chip ({x}, {y})", need, entries[router], remedy)
+    return FitError.over_limit(population.name, what, need, entries[router], remedy)

@@ -27,10 +27,9 @@ WIDE = "only `nmc compile --approximate`, on a network with neuron models, can s
 
 def demands(network: Network, core: CoreSettings) -> Demands:
     """A source's copies are charged where no splitter can stand in for them: on synapses that take one tick."""
-    sources = frozenset(population.name for population in network.populations if population.model.is_source)
     if not network.runnable:
         neurons = Resource(NEURONS, core.neurons, per_neuron=1.0)
-        return Demands((neurons, Resource(AXONS, core.axons, per_source=1.0, remedy=WIDE)), sources)
+        return Demands((neurons, Resource(AXONS, core.axons, per_source=1.0, remedy=WIDE)), network.sources)
     sums = TermSums.of(network)
     box, axons = sums.box, _axons_per_source(network, sums, core)
     on_bus = network.for_each_neuron(lambda population: population.name in network.outputs)
@@ -46,7 +45,7 @@ def demands(network: Network, core: CoreSettings) -> Demands:
         Resource(AXONS, core.axons, per_source=axons),
     )
     most_slots = per_neuron + per_destination * network.fan_out()
-    return Demands(resources, sources, _together(network, sums, axons, most_slots, core))
+    return Demands(resources, network.sources, _together(network, sums, axons, most_slots, core))
 
 
 def _together(network: Network, sums: TermSums, axons: Array, most_slots: Array, core: CoreSettings) -> Array:

@@ -109,8 +109,7 @@ def _placement_faults(folder: Path, boards: Boards, cores: list[LoadedCore], tre
     for core in cores:
         listening[core.number // CORES_PER_CHIP] |= (core.has_rows or core.kind == files.DELAY) << core.place[2]
     for router in trees.router[trees.cores & ~listening[trees.router] > 0][:1].tolist():
-        chip = router % boards.topology.width, router // boards.topology.width
-        faults.append(f"chip {chip} delivers packets to a core that takes none")
+        faults.append(f"chip {boards.topology.name_router(router)} delivers packets to a core that takes none")
     return faults
 
 

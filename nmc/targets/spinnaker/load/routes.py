@@ -45,8 +45,7 @@ def replay_keys(path: Path, boards: Boards, key: Array, core: Array) -> tuple[Tr
         elif not problem:
             problem, router = UNROUTED, root
         if problem:
-            chip = router % topology.width, router // topology.width
-            problems.setdefault(problem, f"key {sent:#010x} {PROBLEMS[problem]} chip {chip}")
+            problems.setdefault(problem, f"key {sent:#010x} {PROBLEMS[problem]} chip {topology.name_router(router)}")
     router, route, _ = np.concatenate(parts).T
     links, cores = (route & (1 << LINKS) - 1).astype(np.uint8), (route >> LINKS).astype(np.uint32)
     of_neuron[live] = tree_of[journey_of]

@@ -6,8 +6,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import ClassVar
 
-import numpy as np
-
 from nmc.errors import FitError
 from nmc.ir.arrays import Array
 from nmc.ir.features import Features
@@ -21,6 +19,7 @@ from nmc.passes.base import Pass, Stage
 from nmc.passes.legalise.nearest import nearest_model
 from nmc.passes.legalise.retime import affordable_delays, least_delay, retime, short_loops
 from nmc.passes.legalise.rewrite import Rewrite, Rewritten, with_models
+from nmc.passes.legalise.thresholds import fires
 from nmc.passes.program import Program
 from nmc.sim.network import observed
 from nmc.targets.truenorth.lower.approximate import approximated
@@ -118,7 +117,7 @@ class RetimeForSplitters(Pass):
         network, slots = program.network, program.setting("core", CoreSettings).neurons
         fan_out = network.fan_out()
         ticks = {p.name: 1 + _splitter_stages(fan_out[network.span(p.name)], slots) for p in network.populations}
-        ticks |= {population.name: 0 for population in network.populations if population.model.is_source}
+        ticks |= dict.fromkeys(network.sources, 0)
         wanted = {p: 1 if p.source == p.target else ticks[p.source] for p in network.projections}
         reasons = short_loops(network, least_delay(network, program.chip.features))
         network = retime(network, affordable_delays(network, wanted).__getitem__, stretch_loops=True)
@@ -148,9 +147,8 @@ def _peak(program: Program, population: Population) -> Array:
 def _floor_reasons(population: Population) -> list[str]:
     model = population.model
     assert isinstance(model, Neuron) and isinstance(model.membrane, Linear) and model.firing
-    fires = np.greater if model.firing.test == ">" else np.greater_equal
     reason = f"{population.name!r} fires on its floor, and the chip tests its threshold before its floor"
-    return [reason] if np.any(fires(model.membrane.floor, model.firing.threshold)) else []
+    return [reason] if fires(model.firing, model.membrane.floor).any() else []
 
 
 def _legalised_inexactly(program: Program) -> set[str]:

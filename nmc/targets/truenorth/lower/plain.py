@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nmc.ir.arrays import Array
+from nmc.ir.arrays import Array, Parameter
 from nmc.ir.inbox import Inbox
 from nmc.ir.network import Network, Population
 from nmc.ir.neurons import Neuron
@@ -14,6 +14,7 @@ from nmc.ir.parts import Firing, Linear
 from nmc.ir.rounding import Account
 from nmc.passes.legalise.gains import without_gains
 from nmc.passes.legalise.prune import drop_zeros
+from nmc.passes.legalise.thresholds import first_to_fire
 from nmc.passes.quantise.common_unit import FLOAT32_ERROR
 from nmc.targets.truenorth.neuron import LINEAR, TO_VALUE
 from nmc.targets.truenorth.settings import CoreSettings
@@ -34,7 +35,7 @@ class PlainNeurons:
     leak: Array
     """The share of its potential that any other neuron should lose in a step. The chip can only imitate that."""
     subtracts: bool
-    strict: bool
+    test: str
 
     @property
     def span(self) -> Array:
@@ -74,7 +75,7 @@ def plain_neurons(network: Network, population: Population) -> tuple[PlainNeuron
         is_gate=is_gate,
         leak=np.where(is_gate, 0.0, 1 - membrane.decay),
         subtracts=subtracts,
-        strict=firing.test == ">",
+        test=firing.test,
     )
     return neurons, box
 
@@ -100,7 +101,7 @@ def registers(neurons: PlainNeurons, scale: Array, core: CoreSettings) -> Array:
     threshold = np.clip(neurons.threshold * scale, -never, never)
     is_whole = np.isclose(threshold, np.rint(threshold), rtol=4 * FLOAT32_ERROR, atol=0)
     threshold = np.where(is_whole | neurons.subtracts & ~neurons.is_gate, np.rint(threshold), threshold)
-    fires_at = np.floor(threshold) + 1 if neurons.strict else np.ceil(threshold)
+    fires_at = first_to_fire(threshold, neurons.test)
     bias, initial = np.rint(neurons.bias * scale), np.rint(neurons.initial * scale)
     if neurons.subtracts:
         # A floor can only be imitated: below it, the chip adds the floor's depth in each tick.
@@ -115,7 +116,7 @@ def registers(neurons: PlainNeurons, scale: Array, core: CoreSettings) -> Array:
         half_depth = np.where(np.isfinite(half_depth), half_depth, deepest)
         zero = reset - half_depth
         columns = [fires_at - zero, -half_depth, bias, half_depth, TO_VALUE, initial - zero]
-    gate = [0, 0, -fires_at, 0, TO_VALUE, 0]
+    gate: list[Parameter] = [0, 0, -fires_at, 0, TO_VALUE, 0]
     chosen = [np.where(neurons.is_gate, *pair) for pair in zip(gate, columns, strict=True)]
     return np.column_stack(chosen).astype(np.int64)
 
