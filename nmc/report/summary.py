@@ -50,7 +50,7 @@ def costs(report: Report) -> str:
 
 def basis(report: Report) -> str:
     """Where the time of a step comes from."""
-    if report.metrics.get("step_time_ns") == report.target["noc"]["tick_ns"]:
+    if (tick := report.target["noc"]["tick_ns"]) and report.metrics.get("step_time_ns") == tick:
         return "a fixed tick"
     return "simulated" if report.simulated else "estimated"
 

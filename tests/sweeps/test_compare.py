@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import nmc
 from nmc.explore.metrics import Axis
+from nmc.ir.neurons import Unmodelled
 from tests.core.networks import layered, spikes
 
 NETWORK = layered()
@@ -166,3 +167,12 @@ def test_an_axis_names_the_unit_that_its_numbers_are_in(smallest, spread):
     axis = Axis.of("noc_energy_pj", [smallest, smallest * spread])
     unit = axis.title.removeprefix("NoC energy (").removesuffix(")").removesuffix(", logarithmic")
     assert axis.divisor == {"pJ": 1, "nJ": 1e3, "µJ": 1e6, "mJ": 1e9, "J": 1e12}[unit]
+
+
+def test_a_build_whose_time_is_not_counted_has_no_tick():
+    builder = nmc.NetworkBuilder()
+    cells = builder.add("cells", 4, Unmodelled())
+    builder.sparse(cells, cells, [0], [1], 1.0, delay=1)
+    comparison = nmc.compare(builder.build(), targets=["outline", "mesh"])
+    assert TIME not in comparison.entries[0].figures
+    assert "A fixed tick" not in marked(comparison)
