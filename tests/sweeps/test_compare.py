@@ -176,3 +176,8 @@ def test_a_build_whose_time_is_not_counted_has_no_tick():
     comparison = nmc.compare(builder.build(), targets=["outline", "mesh"])
     assert TIME not in comparison.entries[0].figures
     assert "A fixed tick" not in marked(comparison)
+
+
+def test_the_page_lists_a_memory_that_only_one_build_has(tmp_path):
+    nmc.compare(mapped(), mapped(settings={"dram.pj_per_bit": 11, "dram.bits_per_ns": 8}), out=tmp_path)
+    assert "dram.pj_per_bit=11" in (tmp_path / "compare.html").read_text(encoding="utf-8")

@@ -69,8 +69,12 @@ def _differences(entries: Sequence[Entry]) -> dict[str, dict[str, str]]:
 
 
 def _differing(own: dict[str, Any], tables: list[dict[str, Any]]) -> dict[str, Any]:
-    """A name that another table lacks is one that its release did not have."""
-    return {name: value for name, value in own.items() if any(table.get(name, value) != value for table in tables)}
+    """A name that another table lacks is one that its release did not have, unless its whole section is unset."""
+    return {
+        name: value
+        for name, value in own.items()
+        if any(table.get(name, table.get(name.partition(".")[0], value)) != value for table in tables)
+    }
 
 
 def _plots(comparison: Comparison) -> Plots:
