@@ -118,3 +118,10 @@ def test_no_change_is_advised_that_would_pass_a_bound(metric):
 
     energy = nmc.map(EXAMPLE.network, "loihi", inputs=INPUTS, effort="fast").metrics[metric]
     assert advises_more_cores(3 * energy) and not advises_more_cores(1.1 * energy)
+
+
+def test_no_larger_core_is_advised_where_packing_gains_as_much():
+    build = nmc.map(EXAMPLE.network, inputs=INPUTS, settings={"mesh.width": 2, "mesh.height": 2}, effort="fast")
+    assert [(each.settings, each.expected) for each in build.report.advice if each.aim == "cores"] == [
+        ({}, {"cores": 1})
+    ]

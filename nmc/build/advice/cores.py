@@ -16,14 +16,15 @@ def core_changes(subject: Subject) -> Iterator[Change]:
     if not subject.can_pack:
         return
     program, options = subject.program, subject.remapped("cores")
-    if program.objective != "cores" and (cores := _fewest(subject) or _filled(subject)):
-        yield Change("cores", "pack the cores full, which makes a step slower", options=options, cores=cores)
+    packed = None if program.objective == "cores" else _fewest(subject) or _filled(subject)
+    if packed:
+        yield Change("cores", "pack the cores full, which makes a step slower", options=options, cores=packed)
     if program.expanded:
         return
     fullest = max(program.problem.demands.resources, key=lambda resource: _need(subject, resource))
     key = f"core.{fullest.name}"
     is_a_setting = not subject.chip.fixed_fabric and subject.settings.get(key) == fullest.limit
-    if is_a_setting and (cores := _fewest(subject, doubled=fullest)):
+    if is_a_setting and (cores := _fewest(subject, doubled=fullest)) and cores < (packed or math.inf):
         words = f"give a core room for twice the {fullest.name}, and pack the cores full"
         yield Change("cores", words, subject.scaled({key: 2}), options=options, cores=cores, needs_new_chip=True)
 
