@@ -92,13 +92,15 @@ class Axis:
     def encoding(self, field: str) -> dict[str, Any]:
         """For Vega-Lite. The field holds values divided by `divisor`."""
         scale = {"type": "log"} if self.logarithmic else {"zero": False}
-        ticks = {"format": ",~r", "labelFlush": False} | ({"tickMinStep": 1} if self.whole_numbers else {})
+        # Left to choose the digits, Vega labels a lone value of 1.74 as 2.
+        labels = {"format": ",.6~r", "labelFlush": False, "labelSeparation": 6}
+        ticks = {"tickCount": 5} | ({"tickMinStep": 1} if self.whole_numbers else {})
         return {
             "field": field,
             "type": "quantitative",
             "title": self.title,
             "scale": scale | {"padding": 14},
-            "axis": ticks | {"tickCount": 5},
+            "axis": labels | ticks,
         }
 
 

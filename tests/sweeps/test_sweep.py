@@ -260,3 +260,10 @@ def test_the_folder_of_a_sweep_of_the_first_release_is_taken_up(tmp_path):
     assert all(path.read_bytes() == content for path, content in earlier.items())
     assert "total_energy_pj" in (tmp_path / "sweep/pareto.csv").read_text()
     assert (tmp_path / "sweep/sweep.html").exists()
+
+
+def test_the_axis_of_a_lone_point_keeps_its_digits():
+    found = nmc.sweep(layered(), {"core.neurons": [64]}, jobs=1, effort="fast")
+    plots = found.plot()
+    [point] = plots.datasets["pareto"]
+    assert point["y"] % 1 and f">{point['y']:.6g}<" in plots.pictures(["svg"])["pareto.svg"].decode()
