@@ -25,6 +25,7 @@ CASES = [
     ("spread the work", "mesh", CHIPS_OF_A_GRAPH, {}, SEARCHED),
     ("fastest mapping of the front", "mesh", SMALL, {"front": True, "objective": "energy"}, SEARCHED),
     ("most frugal mapping of the front", "mesh", SMALL | {"cost.link_pj": 30}, {"front": True}, COMPUTED),
+    ("most frugal mapping of the front", "mesh", SMALL | {"cost.static_chip_mw": 500}, {"front": True}, SEARCHED),
     ("cores twice as fast", "mesh", SMALL, {}, COMPUTED),
     ("cores twice as fast", "segmented-bus", SMALL, {}, COMPUTED),
     ("clock of the interconnect", "mesh", SMALL | {"noc.cycle_ns": 200}, {"partitioner": "sequential"}, COMPUTED),
@@ -125,3 +126,8 @@ def test_no_larger_core_is_advised_where_packing_gains_as_much():
     assert [(each.settings, each.expected) for each in build.report.advice if each.aim == "cores"] == [
         ({}, {"cores": 1})
     ]
+
+
+def test_a_machine_grows_along_the_side_that_is_not_set():
+    build = nmc.map(EXAMPLE.network, inputs=INPUTS, settings={"mesh.height": 1}, effort="fast")
+    assert advice_to("spread the work", build).settings == {"mesh.width": 4, "mesh.height": 1}

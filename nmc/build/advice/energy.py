@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from nmc.build.advice.machine import machine_for
 from nmc.build.advice.subject import Subject
 from nmc.build.figures import PRICES
 from nmc.ir.findings import Change
@@ -35,14 +36,17 @@ def _most_frugal_of_front(subject: Subject) -> Iterator[Change]:
     frugal = min(subject.figures.front, key=lambda point: point["total_energy_pj"])
     if frugal["built"]:
         return
-    step_time = subject.metrics.get("step_time_ns")
+    step_time, cores = subject.metrics.get("step_time_ns"), int(frugal["cores"])
+    # Under static power the most frugal may be a fast one, for which the machine would not grow by itself.
+    machine = machine_for(subject, cores) if cores > subject.program.placement.topology.live.sum() else None
     yield Change(
         "energy",
-        f"take the most frugal mapping of the front, on {counted(frugal['cores'], 'core')}",
+        f"take the most frugal mapping of the front, on {counted(cores, 'core')}",
+        machine[1] if machine else {},
         options=subject.remapped("energy"),
         time_ratio=frugal["step_time_ns"] / step_time if step_time else None,
         added_pj=frugal["noc_energy_pj"] - subject.figures.measures.metrics["noc_energy_pj"],
-        cores=int(frugal["cores"]),
+        cores=cores,
         chips=int(frugal["chips"]),
         basis="front",
     )

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from nmc.build.advice.machine import machine_for
 from nmc.build.advice.spread import on_one_core, spread
 from nmc.build.advice.subject import Subject
 from nmc.build.figures import CORE_TIMES
-from nmc.errors import NmcError
-from nmc.ir.fabric import Fabric
 from nmc.ir.findings import Change
 from nmc.ir.mapping import Mapping
 from nmc.passes.measure import measure
@@ -71,7 +69,7 @@ def _shorter_tick(subject: Subject) -> Iterator[Change]:
 def _fastest_of_front(subject: Subject) -> list[Change]:
     metrics = subject.metrics
     fastest = min(subject.figures.front, key=lambda point: point["step_time_ns"], default=None)
-    if fastest is None or fastest["built"] or not (machine := _machine_for(subject, int(fastest["cores"]))):
+    if fastest is None or fastest["built"] or not (machine := machine_for(subject, int(fastest["cores"]))):
         return []
     cores = int(fastest["cores"])
     change = Change(
@@ -92,7 +90,7 @@ def _more_cores(subject: Subject) -> list[Change]:
     program, problem, used = subject.program, subject.figures.problem, int(subject.metrics["cores"])
     cores = min(MORE_CORES * used, int((program.placement.core >= 0).sum()))
     is_free = not program.pins and not SIZE_BOUNDS & subject.options.max.keys() and program.placement.trees is None
-    if not is_free or problem.network.synapses > MOST_SYNAPSES or not (machine := _machine_for(subject, cores)):
+    if not is_free or problem.network.synapses > MOST_SYNAPSES or not (machine := machine_for(subject, cores)):
         return []
     topology, settings = machine
     cores = min(cores, int(topology.live.sum()))
@@ -120,20 +118,6 @@ def _spread_change(subject: Subject, mapping: Mapping, settings: dict[str, Any],
         chips=int(then["chips"]),
         basis="simulation" if simulated else "cost model",
     )
-
-
-def _machine_for(subject: Subject, cores: int) -> tuple[Fabric, dict[str, Any]] | None:
-    """A machine with so many cores, or as many as can be had, and the settings that give it."""
-    chip, present = subject.chip, subject.program.placement.topology
-    is_sized = bool(chip.mesh.width and chip.mesh.height)
-    if chip.fabric.is_sized_by_graph or (is_sized and (chip.fixed_fabric or cores <= present.live.sum())):
-        return present, {}
-    with suppress(NmcError):  # not every target can grow
-        larger = registry.target(chip, {"mesh.width": None, "mesh.height": None}).topology(cores)
-        size = {"mesh.width": larger.width, "mesh.height": larger.height}
-        is_new = (larger.width, larger.height) != (present.width, present.height) or not present.chip
-        return registry.target(chip, size).topology(cores), size if is_new else {}
-    return None
 
 
 def _halved(subject: Subject, bottleneck: str) -> tuple[str, dict[str, Any]]:
