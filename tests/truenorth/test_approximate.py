@@ -115,3 +115,26 @@ def test_the_cnn_verifies_on_seeded_inputs(data):
 def test_inputs_without_a_spike_are_refused_as_proving_nothing():
     with pytest.raises(nmc.CheckError, match="no neuron fired"):
         nmc.compile(one_layer(8, LIF(0.9)), "truenorth", inputs=np.zeros((1, 8, 8)), approximate=True)
+
+
+def test_a_fitted_neuron_fires_the_same_however_late_it_starts(tmp_path):
+    """Its bias would bring it to the threshold while the spikes pass through the layers before it."""
+    random, inputs = np.random.default_rng(0), 40
+    weight, spikes = random.normal(0, 1 / inputs**0.5, (12, inputs)), random.random((30, 8, inputs)) < 0.3
+
+    def output(relays):
+        builder = NetworkBuilder()
+        last = builder.input("in", inputs)
+        for index in range(relays):
+            last, source = builder.add(f"relay{index}", inputs, IF(0.5)), last
+            builder.dense(source, last, np.eye(inputs))
+        out = builder.add("out", 12, LIF(0.95, 1.0, bias=0.3))
+        builder.dense(last, out, weight)
+        options = {"axes": "samples,steps", "min_fidelity": 0}
+        folder = tmp_path / str(relays)
+        nmc.compile(builder.build(out), "truenorth", inputs=spikes, out=folder, approximate=True, **options)
+        return nmc.run(folder, spikes, **options).output
+
+    at_once = output(0)
+    assert at_once.any()
+    assert np.array_equal(output(6), at_once)

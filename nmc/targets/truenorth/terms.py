@@ -17,7 +17,7 @@ UNREACHABLE = 60_000
 THREE_AXONS_EACH = np.array([4, 1, -1, -4])
 """These make every weight in -8..7 from three terms or fewer, so 64 synapses leave a quarter of a core free."""
 SEARCH_ROUNDS = 3
-_SUBSETS = np.array(sorted(range(1 << TYPES), key=int.bit_count))
+SUBSETS = np.array(sorted(range(1 << TYPES), key=int.bit_count))
 """Of the terms, as bit masks, the smallest first."""
 _TOO_MANY_VALUES = 1 << 30
 _NOT_FOUND = -1
@@ -56,7 +56,7 @@ def split_weights(box: Inbox, terms: Array) -> Array:
     span = int(np.abs(box.weight).max(initial=0)) + int(np.abs(terms).max(initial=0))
     search = _Search(*np.empty((2, 2 * span + 1), np.int32))
     terms = plain(terms, np.int32)
-    _split(box.start, plain(box.weight, np.int32), terms, np.empty(len(_SUBSETS), np.int32), search, counts)
+    _split(box.start, plain(box.weight, np.int32), terms, np.empty(len(SUBSETS), np.int32), search, counts)
     return counts
 
 
@@ -161,7 +161,7 @@ def _cheaper_terms(weights: Array, terms: Array, core: CoreSettings) -> tuple[Ar
 @subkernel
 def _split_into_subsets(weights: Array, terms: Array, sums: Array, counts: Array) -> bool:
     """Whether every weight can be made with each term at most once."""
-    for index, subset in enumerate(_SUBSETS):
+    for index, subset in enumerate(SUBSETS):
         sums[index] = 0
         for term in range(TYPES):
             sums[index] += terms[term] * (subset >> term & 1)
@@ -172,7 +172,7 @@ def _split_into_subsets(weights: Array, terms: Array, sums: Array, counts: Array
         if index == len(sums):
             return False
         for term in range(TYPES):
-            counts[entry, term] = _SUBSETS[index] >> term & 1
+            counts[entry, term] = SUBSETS[index] >> term & 1
     return True
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,14 +24,23 @@ from nmc.targets.truenorth.neuron import (
     chip_neurons,
     spikes_per_step,
 )
-from nmc.targets.truenorth.settings import CoreSettings
-from nmc.targets.truenorth.terms import choose_terms, too_many_axons
+from nmc.targets.truenorth.settings import TYPES, CoreSettings
+from nmc.targets.truenorth.terms import SUBSETS, axons_of, choose_terms, split_weights, too_many_axons
+
+
+class _Neurons(NamedTuple):
+    """A population, with a row for each neuron."""
+
+    registers: Array
+    terms: Array
+    pulse_weights: Array
+    """Of the two pulses. See `_pulses`."""
 
 
 def warmed_up(network: Network, core: CoreSettings, inexact: Collection[str]) -> tuple[Network, list[str]]:
     """By the initial potential where that will do, else by pulses from the host; and why any neuron cannot be held.
 
-    Populations that are `inexact` anyway get no pulses, whose weights would spoil the clustering of the others.
+    The terms of `inexact` populations were fitted to their weights, so their pulses must make do with those.
     """
     populations, links, reasons = list(network.populations), [], []
     origin, repeats = network.origin(), spikes_per_step(network)
@@ -39,22 +49,54 @@ def warmed_up(network: Network, core: CoreSettings, inexact: Collection[str]) ->
         if not isinstance(model, Truenorth) or not population.lag:
             continue
         registers, held = _started_early(model.registers(population.size), population.lag, core)
-        terms, restless = model.terms(population.size), np.flatnonzero(~held)
-        populations[position] = replace(population, model=chip_neurons(registers, terms, core))
-        if not len(restless) or name in inexact:
-            continue
-        weight = np.zeros((population.size, 2), np.int64)
-        registers[restless], weight[restless] = _pulse_weights(registers[restless])
-        box, spikes = _with_pulses(Inbox.of(network, network.into(name), population.size, np.int32), weight, repeats)
-        axons = np.zeros(population.size, np.int64)
-        terms[restless], axons[restless] = choose_terms(box.take(restless), spikes[box.spread(~held)], core)
-        if lacks := too_many_axons(name, box, spikes, axons, core):
-            reasons += [f"{lack}, counting the pulses that stop its leak until the inputs arrive" for lack in lacks]
-            continue
-        populations[position] = replace(population, model=chip_neurons(registers, terms, core))
-        populations.append(_pulses(network, population, origin[network.span(name)][restless[0]]))
-        links.append(drop_zeros(Dense(source=populations[-1].name, target=name, weight=weight), least_share=0))
+        neurons = _Neurons(registers, model.terms(population.size), np.zeros((population.size, 2), np.int64))
+        if not held.all():
+            box = Inbox.of(network, network.into(name), population.size, np.int32)
+            if name in inexact:
+                neurons = _with_own_terms(neurons, held, box, repeats, population.lag, core)
+            else:
+                neurons, lacks = _with_new_terms(name, neurons, held, box, repeats, core)
+                reasons += [f"{lack}, counting the pulses that stop its leak until the inputs arrive" for lack in lacks]
+        populations[position] = replace(population, model=chip_neurons(neurons.registers, neurons.terms, core))
+        if neurons.pulse_weights.any():
+            populations.append(_pulses(network, population, origin[network.span(name)][held.argmin()]))
+            link = Dense(source=populations[-1].name, target=name, weight=neurons.pulse_weights)
+            links.append(drop_zeros(link, least_share=0))
     return replace(network, populations=tuple(populations), projections=(*network.projections, *links)), reasons
+
+
+def _with_new_terms(
+    name: str, neurons: _Neurons, held: Array, box: Inbox, repeats: Array, core: CoreSettings
+) -> tuple[_Neurons, list[str]]:
+    """Pulses that hold all the others exactly, or else why a core has too few axons for them."""
+    registers, terms, weight = (each.copy() for each in neurons)
+    restless = np.flatnonzero(~held)
+    registers[restless], weight[restless] = _pulse_weights(registers[restless])
+    box, spikes = _with_pulses(box, weight, repeats)
+    axons = np.zeros(box.size, np.int64)
+    terms[restless], axons[restless] = choose_terms(box.take(restless), spikes[box.spread(~held)], core)
+    lacks = too_many_axons(name, box, spikes, axons, core)
+    return neurons if lacks else _Neurons(registers, terms, weight), lacks
+
+
+def _with_own_terms(
+    neurons: _Neurons, held: Array, box: Inbox, repeats: Array, lag: int, core: CoreSettings
+) -> _Neurons:
+    """A pulse of as few terms as slow the leak enough for an early start. A term that is unused cancels the leak."""
+    registers, terms, weight = (each.copy() for each in neurons)
+    spare_axons = core.axons - box.reduce(np.add, axons_of(split_weights(box, terms)) * repeats[box.source])
+    unused = (terms == 0) & ((terms == 0).cumsum(axis=1) == 1) & (~held & (spare_axons > 0))[:, None]
+    cancelling = np.clip(_pulse_weights(registers)[1][:, :1], -core.max_weight, core.max_weight)
+    terms = np.where(unused, cancelling, terms)
+    for subset in SUBSETS[1:].tolist():
+        pulse = terms @ (subset >> np.arange(TYPES) & 1)
+        slowed = neurons.registers.copy()
+        slowed[:, LEAK] += pulse
+        early, works = _started_early(slowed, lag, core)
+        taken = works & ~held & (subset.bit_count() <= spare_axons)
+        registers[taken, INITIAL], weight[taken, 0] = early[taken, INITIAL], pulse[taken]
+        held = held | taken
+    return _Neurons(registers, terms, weight)
 
 
 def _pulses(network: Network, population: Population, origin: int) -> Population:
