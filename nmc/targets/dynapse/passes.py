@@ -43,9 +43,10 @@ class CountWords(Pass):
             if incoming := [projection.to_sparse() for projection in network.into(population.name)]:
                 unit, account = _unit(population, incoming), Account(population.name)
                 for projection in incoming:
-                    words = np.rint(projection.weight / unit)
-                    account.record_synapses(projection.name, projection.weight / unit, words)
-                    projections.append(drop_zeros(replace(projection, weight=words)))
+                    wanted = projection.weight.astype(np.float64) / unit  # as `_unit` counted them
+                    words = np.rint(wanted)
+                    account.record_synapses(projection.name, wanted, words)
+                    projections.append(drop_zeros(replace(projection, weight=words.astype(projection.weight.dtype))))
                 for receptor in {projection.receptor for projection in incoming}:
                     population = with_gain(population, receptor, np.asarray(unit))
                 findings += Findings(rounding=tuple(account.entries), inexact=_dropped(population, incoming))
