@@ -97,5 +97,5 @@ def test_parameters_that_a_core_would_have_to_share_are_noted():
 def test_words_are_counted_as_their_unit_was_chosen(tmp_path):
     """In single precision, one weight of the example rounds up and is the 65th word of its neuron."""
     example = nmc.example()
-    nmc.compile(example.network, "dynapse", inputs=example.inputs[:4], approximate=True, min_fidelity=0, out=tmp_path)
+    nmc.compile(example.network, "dynapse", inputs=example.inputs, approximate=True, min_fidelity=0, out=tmp_path)
     assert nmc.verify(tmp_path).exact
