@@ -16,8 +16,8 @@ from nmc.passes.place.task import Placement
 from nmc.passes.traffic import cluster_regions
 
 TEMPERATURES = 30
-ANNEALING_HOPS, DESCENT_HOPS = 3, 2
-"""How far apart the cores of a swap may be."""
+MESH_HOPS, UNMESHED_HOPS, DESCENT_HOPS = 3, 7, 2
+"""How far apart the cores of a swap may be drawn. Only on a mesh does the drawing say what a packet costs."""
 
 
 def swap_cores(
@@ -35,8 +35,10 @@ def swap_cores(
     board.occupant[site_of_core < 0] = DEAD
     if energy := placement.energy(board.core):
         tries = task.budget.swaps(len(used)) // TEMPERATURES
-        for temperature in energy / len(used) * np.geomspace(*task.tuning.core_heats, TEMPERATURES):
-            sweep(board, rng, tries, temperature, ANNEALING_HOPS)
+        is_mesh = topology.kind == "mesh"
+        heats = task.tuning.core_heats if is_mesh else task.tuning.unmeshed_core_heats
+        for temperature in energy / len(used) * np.geomspace(*heats, TEMPERATURES):
+            sweep(board, rng, tries, temperature, MESH_HOPS if is_mesh else UNMESHED_HOPS)
         descend(board, DESCENT_HOPS)
     destination = np.arange(sites.size)
     destination[used] = site_of_core[board.core]

@@ -100,7 +100,9 @@ class Tuning:
     most_heat: float = 2.5
     """The unit of heat is at most this many times the energy of a vertex. Twins make every move look dear."""
     core_heats: tuple[float, float] = (0.2, 0.005)
-    """For swaps of whole cores, as shares of the energy of one."""
+    unmeshed_core_heats: tuple[float, float] = (0.4, 0.02)
+    """For swaps of whole cores, as shares of the energy of one. A first layout suits a mesh best, so on any other
+    fabric it is melted further."""
     copy_share: float = 0.1
     """Of a hop, what a multicast packet's copy to one more core is taken to cost. It guides moves within a router."""
     wander_share: float = 0.06
