@@ -129,6 +129,23 @@ def test_latency_heeds_slow_links():
     assert times[0] < times[1]
 
 
+def test_the_default_loses_nothing_to_noc_energy_where_links_set_the_pace():
+    random, builder, side = np.random.default_rng(0), NetworkBuilder(), 16
+    last = builder.input("image", (2, side, side))
+    inputs = random.random((2, 30, *last.shape)) < 0.03
+    for number, (channels, stride) in enumerate([(8, 1), (8, 2), (6, 2)]):
+        side //= stride
+        layer = builder.add(f"layer{number}", (channels, side, side), nmc.IF(4.0))
+        builder.conv(last, layer, random.choice([-1.0, 1.0, 1.0], (channels, last.shape[0], 3, 3)), stride, 1)
+        last = layer
+
+    def energy_times_time(**choice):
+        found = nmc.map(builder.build(last), "crossbar", inputs=inputs, **choice).metrics
+        return found["total_energy_pj"] * found["step_time_ns"]
+
+    assert energy_times_time() <= 1.01 * energy_times_time(objective="noc-energy")
+
+
 def test_the_cores_objective_reaches_the_lower_bound():
     assert metrics(dense([70, 50, 30, 10], {"core.neurons": 32}, objective="cores"))["cores"] == 5
 

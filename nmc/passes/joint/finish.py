@@ -13,6 +13,7 @@ from nmc.ir.mapping import Problem
 from nmc.ir.traffic import Traffic
 from nmc.passes import stages
 from nmc.passes.joint.anneal import Candidate
+from nmc.passes.joint.budget import HUGE
 from nmc.passes.joint.search import Search
 from nmc.passes.joint.solution import NoRoom, Solution
 from nmc.passes.measure import Measures, measure
@@ -24,6 +25,8 @@ from nmc.passes.prices import prices
 from nmc.passes.traffic import SLACK
 
 TOLL_ROUNDS = {"fast": 4, "normal": 8, "best": 24}
+TOLL_PATIENCE = {"fast": 4, "normal": 4, "best": 12}
+"""Tolls end after so many rounds in a row without a gain."""
 MOST_TOLLED = 1500
 """Tolls need a price for each pair of sites, so a larger machine goes without."""
 REFINING_CYCLES = 2
@@ -85,10 +88,13 @@ class Finisher:
 
     def or_filled(self, solution: Solution) -> Solution:
         """Filling cores in reading order packs large blocks of twins perfectly, which annealing seldom does."""
+        if len(self.traffic.pins) > HUGE:
+            return solution
         filled = self.filled()
         if self._packets(filled) < self._packets(solution.cluster):
             with suppress(FitError):
-                return self.best(solution, self.refined(self.placed(filled)))
+                placed = self.placed(filled)
+                return self.best(solution, self.refined(placed), placed)
         return solution
 
     def on_fewest_chips(self, solution: Solution) -> Solution:
@@ -105,8 +111,9 @@ class Finisher:
         search, tuning = resumed.search, self.search.task.tuning
         best, best_rank = solution, rank(self.problem, measures.metrics)
         toll = np.zeros(measures.link_load.shape)
-        for _ in range(TOLL_ROUNDS[self.problem.effort]):
-            if search.sites.size > MOST_TOLLED or not link_bound(self.problem, measures):
+        patience = last_turn = TOLL_PATIENCE[self.problem.effort]
+        for turn in range(1, TOLL_ROUNDS[self.problem.effort] + 1):
+            if turn > last_turn or search.sites.size > MOST_TOLLED or not link_bound(self.problem, measures):
                 break
             toll = tuning.toll_memory * toll + (measures.link_load / measures.link_load.max()) ** tuning.toll_power
             tolled = resumed.search.sites.with_tolls(search.topology, toll)
@@ -117,6 +124,7 @@ class Finisher:
             measures = self.measure(trial)
             if rank(self.problem, measures.metrics) < best_rank and self.fits(trial):
                 best, best_rank = trial, rank(self.problem, measures.metrics)
+                last_turn = turn + patience
         return best
 
     def _packets(self, cluster: Array) -> float:

@@ -11,7 +11,6 @@ import numpy as np
 from nmc.ir.fabric import Fabric
 from nmc.ir.mapping import Problem
 from nmc.ir.traffic import Traffic
-from nmc.passes.joint.budget import HUGE
 from nmc.passes.joint.chips import by_chips
 from nmc.passes.joint.coarsen import Coarsening
 from nmc.passes.joint.finish import Finisher, link_bound
@@ -107,7 +106,7 @@ class _Solver:
         if problem.objective == "cores" or self._cores_cost_most(search):
             return replace(finisher, opens_cores=False), packed(finisher, self.hierarchies)
         solution = finisher.legal(search.run(by_chips(search, self.hierarchies, self.rng), self.rng))
-        if task.budget.cycles and len(self.traffic.pins) <= HUGE:
+        if task.budget.cycles:
             solution = finisher.or_filled(solution)
         if solution.cores > task.most_cores(solution.topology):
             solution = finisher.best(solution, packed(finisher, self.hierarchies))
@@ -135,6 +134,9 @@ class _Solver:
         measures = finisher.measure(solution)
         minds_time = values_time(problem) or "step_time_ns" in search_bounds(problem)
         congested = minds_time and link_bound(problem, measures)
+        filled = finisher.or_filled(solution) if congested and self.task.timed else solution
+        if filled is not solution and solution.cores <= self.task.tuning.packed_room * filled.cores:
+            solution, measures, congested = filled, finisher.measure(filled), False
         if congested:
             solution = finisher.decongested(solution, measures)
         unsatisfied = congested or bool(passed_bounds(problem.bounds, measures.metrics))
@@ -148,6 +150,8 @@ class _Solver:
                 for own, other in promising
             ]
             solution = finisher.best(solution, best, *improved)
+        if congested:
+            solution = finisher.best(solution, filled)
         return Solved(solution, tuple(other for _, other in others if problem.front))
 
     def _trades(self) -> list[Trade]:

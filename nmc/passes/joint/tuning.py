@@ -180,6 +180,8 @@ class Tuning:
     """Of the NoC energy of a first layout, about what annealing leaves."""
     regrain: float = 1.5
     """The hierarchies are built again if a core's time turns out this many times more or less than was guessed."""
+    packed_room: float = 1.25
+    """A search that loses to filled cores, on at most so many times as many, leaves no room for tolls to help."""
     toll_memory: float = 0.8
     toll_power: float = 4.0
     """In each round a link keeps `toll_memory` of its toll, and adds its share of the top load to `toll_power`."""
