@@ -113,12 +113,14 @@ def test_cores_that_few_clusters_share_get_advice_on_the_memory_alone():
 
 @pytest.mark.parametrize("metric", ["total_energy_pj", "energy_per_sample_pj"])
 def test_no_change_is_advised_that_would_pass_a_bound(metric):
-    def advises_more_cores(bound):
-        build = nmc.map(EXAMPLE.network, "loihi", inputs=INPUTS, max={metric: bound}, effort="fast")
-        return any("spread the work" in each.change for each in build.report.advice)
+    def on_one_core(**options):
+        return nmc.map(EXAMPLE.network, "loihi", inputs=INPUTS, objective="noc-energy", effort="fast", **options)
 
-    energy = nmc.map(EXAMPLE.network, "loihi", inputs=INPUTS, effort="fast").metrics[metric]
-    assert advises_more_cores(3 * energy) and not advises_more_cores(1.1 * energy)
+    def advises_more_cores(bound):
+        return any("spread the work" in each.change for each in on_one_core(max={metric: bound}).report.advice)
+
+    energy = on_one_core().metrics[metric]
+    assert advises_more_cores(3 * energy) and not advises_more_cores(1.01 * energy)
 
 
 def test_no_larger_core_is_advised_where_packing_gains_as_much():
