@@ -54,10 +54,26 @@ def test_a_subtractive_reset_never_turns_into_another(saved, tmp_path, chip, res
     assert_exact_or_refused(path, chip, spikes(6), tmp_path, exact, convention="norse", reset=reset)
 
 
-@pytest.mark.parametrize("chip", CHIPS)
+@pytest.mark.parametrize("chip", [chip for chip in CHIPS if chip != "loihi"])
 def test_several_spikes_in_a_step_are_never_clipped(saved, tmp_path, chip):
     path = saved(chain(6, linear(weights(5, 6)), integrate_and_fire(1.0)))
     assert_exact_or_refused(path, chip, spikes(6), tmp_path, chip == "crossbar-ideal", convention="sinabs")
+
+
+def test_loihi_sends_several_spikes_in_a_step_by_a_ladder(saved, tmp_path):
+    path = saved(chain(6, linear(weights(5, 6)), integrate_and_fire(1.0)))
+
+    def counts(**options):
+        nmc.compile(path, "loihi", inputs=spikes(6), out=tmp_path, effort="fast", convention="sinabs", **options)
+        expected = nmc.run(path, spikes(6), convention="sinabs", **options).output
+        assert expected.max() > 2
+        return nmc.run(tmp_path, spikes(6)).output.round(), expected
+
+    np.testing.assert_array_equal(*counts(floor=-np.inf))
+    # Floors give the rungs scales on which whole weights are rounded, so a tie may fire a step late.
+    found, expected = counts()
+    assert np.abs(found - expected).max() <= 1
+    assert found.sum() == pytest.approx(expected.sum(), rel=0.02)
 
 
 @pytest.mark.parametrize("chip", CHIPS)
