@@ -64,7 +64,10 @@ def kahypar(tool, traffic, members, weight, parts):
         (np.unique(number[own][number[own] >= 0]).tolist(), int(rate) + 1)
         for own, rate in zip(ends, traffic.rate, strict=True)
     ]
-    pins, rates = zip(*(net for net in nets if len(net[0]) > 1), strict=True)
+    nets = [net for net in nets if len(net[0]) > 1]
+    if not nets:
+        return np.arange(len(members)) % parts
+    pins, rates = zip(*nets, strict=True)
     context = tool.context_from_preset(mtkahypar.PresetType.DEFAULT)
     context.set_partitioning_parameters(parts, IMBALANCE, mtkahypar.Objective.KM1)
     graph = tool.create_hypergraph(context, len(members), len(pins), pins, weight[members].tolist(), rates)
